@@ -1,5 +1,6 @@
 """The best linear part: ridge regression in the basis, with its form chosen on the validation runs."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -81,6 +82,7 @@ class Regression:
                 pointless = all(axis.periodic for axis in self.grid) if dense else "polynomial" in bases
                 if not pointless and form not in self.forms:
                     self.forms.append(form)
+        self.ridges: dict[LinearPart, float] = {}  # of the parts that `best` gave
         self.levels = [column.unique() for column in train.units.T]
         # Where a scalar takes few values, validation has the same ones. Only leaving some out shows overfitting.
         hidden = [levels[1:-1][min(3, len(levels) // 2 - 1) :: 8] for levels in self.levels]
@@ -124,7 +126,14 @@ class Regression:
         assert choice is not None
         part = self._part(*choice[:2])
         part.weight.copy_(solve(*self._normal_equations(part, self.train), choice[2]))
+        self.ridges[part] = choice[2]
         return part, self.valid.error(part(self.valid.fields, self.valid.units, self.grid))
+
+    def refit(self, part: LinearPart, data: Sample) -> LinearPart:
+        """A part that `best` gave, with the same form and ridge, fitted to other rows."""
+        other = copy.deepcopy(part).cpu()
+        other.weight.copy_(solve(*self._normal_equations(other, data), self.ridges[part]))
+        return other
 
     def _affordable(self, form: dict[str, Any]) -> dict[str, Any]:
         """Drop modes until the kernel can be found: a dense one has the square of their number."""
@@ -187,5 +196,5 @@ class Regression:
 def solve(gram: Tensor, moments: Tensor, ridge: float) -> Tensor:
     """One ridge for all modes, so that those which the inputs never excite get no weight."""
     shift = ridge * gram.diagonal(dim1=1, dim2=2).max() + 1e-300
-    factor, _ = torch.linalg.cholesky_ex(gram + shift * torch.eye(gram.shape[1], dtype=gram.dtype))
+    factor, _ = torch.linalg.cholesky_ex(gram + shift * torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device))
     return torch.cholesky_solve(moments, factor)
