@@ -3,22 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fourierop.training import plan
+
 
 def account(summary: Mapping[str, Any]) -> list[str]:
-    """How long training took, its validation error, and how much the linear part and the network each explain."""
+    """The plan, how long training took, and the error to expect."""
     if "validation_error" not in summary:
         return []
     error, linear = summary["validation_error"], summary["linear_error"]
-    lines = [f"Validation error {error:.3g} (relative L2) after {summary['steps']} steps, {summary['seconds']:.1f} s."]
-    if not summary["linear_used"]:
-        lines.append(f"The network works alone. A linear part, with an error of {linear:.3g} by itself, was left out.")
-    elif not summary["steps"] and not summary["interrupted"]:
-        lines.append("The linear part alone is exact to rounding on this data, so no network was trained.")
-    else:
-        share = max(0.0, 1 - error / linear) if linear else 0.0
-        lines.append(f"The linear part alone has an error of {linear:.3g}; the network removes {share:.0%} of that.")
-    if found := summary.get("symmetries_found"):
-        lines.append(f"Training found and used these symmetries of the data: {'; '.join(found)}.")
+    asked = f", over rollouts of {steps} steps" if (steps := summary.get("validation_steps")) else ""
+    result = (
+        f"Validation error {error:.3g} (relative L2{asked}) after {summary['steps']} steps, {summary['seconds']:.1f} s."
+    )
+    if "validation_range" in summary:
+        low, high = summary["validation_range"]
+        result += f" Judging by {summary['validation_runs']} run(s), expect {low:.2g} to {high:.2g} on new ones."
+    lines = [*plan.lines(summary), result]
+    if summary["linear_used"] and summary["steps"] and not asked and linear:
+        lines.append(f"The network removes {max(0.0, 1 - error / linear):.0%} of the linear part's error.")
     if summary["recoveries"]:
         lines.append(
             f"Training diverged {summary['recoveries']} time(s), and went on from its best weights more slowly."

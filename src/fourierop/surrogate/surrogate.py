@@ -28,6 +28,7 @@ from fourierop.surrogate.replay import Replay
 from fourierop.surrogate.signature import Signature
 
 BLOWN_UP = 1e3  # times the size of the training fields
+BEYOND = 4  # times the length of the rollouts that validation saw
 
 
 @dataclass(eq=False, repr=False)
@@ -123,6 +124,9 @@ class Surrogate:
             raise InputError("Give the step size as one number, or one for each sample.")
         arguments = Arguments(self.signature, self.grid, inputs, self._step(step), params, mask, grid)
         values = arguments.samples * steps * arguments.grid.size * self.signature.out_channels / self.signature.ahead
+        if check and steps > BEYOND * (judged := self.summary.get("validation_steps") or steps):
+            said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
+            warnings.warn(said, ExtrapolationWarning, stacklevel=2)
         require_memory("The rollout", 8 * values, "Take fewer steps at once.")
         return self.answer(arguments, lambda query: self._marched(query, steps), check)
 

@@ -1,7 +1,8 @@
 """The one way to train."""
 
 import copy
-import hashlib
+import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,12 +12,14 @@ import numpy as np
 import torch
 
 from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.fields import chunks
 from fourierop.errors import InputError
 from fourierop.files import PathLike
 from fourierop.models import network_class
 from fourierop.models.network import Network
 from fourierop.physics.residual import Physics
 from fourierop.surrogate import storage
+from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.text import plain
 from fourierop.training import budget as budgets
@@ -24,12 +27,11 @@ from fourierop.training import defaults
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.footprint import require_room
-from fourierop.training.preparation import Job, prepare
+from fourierop.training.judgement import judge
+from fourierop.training.preparation import Job, bare, prepare
 from fourierop.training.recipe import Recipe, Stepping
 from fourierop.training.team import Team
 from fourierop.training.trainer import Trainer
-
-GOOD_ENOUGH = 1e-4  # a linear part's error, below which minutes of training gain nothing that matters
 
 
 @torch.inference_mode(False)
@@ -47,6 +49,7 @@ def fit(
     from_rest: bool = False,
     checkpoint: PathLike | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     device: str | torch.device | None = None,
     progress: bool = True,
 ) -> Surrogate:
@@ -55,12 +58,15 @@ def fit(
     `model` is a kind of network, or one of your own, which is copied. The same seed and steps give the same weights.
     `Trajectories` give a time stepper, as `stepping` describes. `physics` is an equation to enforce. `envelope`, such
     as "x**2", multiplies every output, or those named in a dict. `from_rest` makes the outputs stand still at t = 0.
-    A `checkpoint` file is written as training goes, and `resume` goes on from it if it exists. Ctrl-C returns the
+    A `checkpoint` file is written as training goes, and `resume` goes on from it if it exists; `overwrite`
+    replaces it instead, once there is a new one. Ctrl-C returns the
     best model so far, with `summary["interrupted"]` set. A CUDA device is used where there is one.
     """
     started = budgets.clock()
     budget, team = budgets.Budget(seconds, steps), Team(device)
     _require_sound(data, model, seed, stepping, checkpoint, resume)
+    if checkpoint and not (resume or overwrite) and Path(checkpoint).exists():
+        raise InputError(f"{checkpoint} exists. Resume from it, overwrite it, or name another checkpoint.")
     begun = storage.read(checkpoint) if checkpoint and resume and _exists_for_all(checkpoint, team) else None
     recipe, stepping = recipe or Recipe(), (stepping or Stepping()) if isinstance(data, Trajectories) else None
     if checkpoint and begun:
@@ -71,7 +77,11 @@ def fit(
     examples = Examples(data, stepping, team.device)
     kind = network_class(model) if isinstance(model, str) else type(model)
     recipe = defaults.completed(recipe, examples, budget, kind, physics is not None)
-    train, valid = examples.split(recipe.validation, seed)
+    train, valid = (
+        _as_in_version_1(examples, recipe, seed)
+        if begun and _is_version_1(begun[0])
+        else examples.split(recipe.validation, seed)
+    )
     budget = budget.or_default(len(train) // (recipe.batch or 1))
     if not isinstance(envelope, Mapping):
         envelope = {} if envelope is None else dict.fromkeys(data.outputs, envelope)
@@ -86,12 +96,13 @@ def fit(
             del begun  # its tensors need not outlast the training
         else:
             with torch.no_grad():
-                surrogate = prepare(job, copy.deepcopy(model))
+                surrogate = prepare(job, copy.deepcopy(model), may_skip=steps is None)
             surrogate.summary |= described
-            if steps is None and surrogate.summary["linear_used"] and surrogate.summary["linear_error"] < GOOD_ENOUGH:
-                return _without_network(surrogate, budgets.clock() - started)
+            if surrogate.operator.network is None:
+                return _untrained(surrogate, budgets.clock() - started)
             trainer = Trainer(surrogate, job, budget, team, started)
         trainer.run(checkpoint, progress)
+        judge(trainer.surrogate.to(team.device), examples, train, valid)
     trainer.surrogate.operator.requires_grad_(False)
     return trainer.surrogate.to("cpu")
 
@@ -111,8 +122,6 @@ def _require_sound(
         raise InputError("Time stepping is learned from Trajectories: name the evolving field with --trajectory.")
     if resume and not checkpoint:
         raise InputError("To resume, name the checkpoint.")
-    if checkpoint and not resume and Path(checkpoint).exists():
-        raise InputError(f"{checkpoint} exists. Resume from it, delete it, or name another checkpoint.")
 
 
 def _exists_for_all(checkpoint: PathLike, team: Team) -> bool:
@@ -130,17 +139,11 @@ def _filled(given: Any, begun: dict[str, Any] | None) -> Any:
 def _described(job: Job, model: str | Network, budget: budgets.Budget) -> dict[str, Any]:
     """What a resumed run must share with the first, as JSON gives it back."""
     examples = job.examples
-    example = next(examples.pieces(job.valid[:16]))
-    digest = hashlib.sha256(repr((examples.grid, examples.data.walls, examples.data.symmetries)).encode())
-    query = example.query
-    for values in (*query.inputs.values(), query.time, *query.params.values(), query.mask, *example.truth.values()):
-        digest.update(b"" if values is None else values.cpu().numpy().tobytes())
-    digest.update(repr(examples.signature).encode())
     physics = job.equation and {k: v for k, v in vars(job.equation.physics).items() if k not in ("residual", "cases")}
     described = {
         "model": model if isinstance(model, str) else model.kind,
         "seed": job.seed,  # before the data, whose split it decides
-        "data": {"training": len(job.train), "validation": len(job.valid), "digest": digest.hexdigest()[:16]},
+        "data": {"training": len(job.train), "validation": len(job.valid), "checksum": _checksum(examples.data)},
         "budget": asdict(budget),
         "recipe": asdict(job.recipe),
         "stepping": job.stepping and asdict(job.stepping),
@@ -161,6 +164,9 @@ def _resumed(
     if "training" not in settings:
         raise InputError(f"{path} is a finished model, not a checkpoint, so there is nothing to resume.")
     with storage.understood(path):
+        if _is_version_1(settings):  # its digest covers few examples, and its normalisers all
+            same = Operator.from_settings(settings["model"]).encoder.scales == bare(job, "fno")[0].encoder.scales
+            settings["summary"]["data"] = described["data"] if same else "other runs"
         for name, value in described.items():
             if settings["summary"][name] != value:
                 raise InputError(
@@ -172,9 +178,37 @@ def _resumed(
     return trainer
 
 
-def _without_network(surrogate: Surrogate, seconds: float) -> Surrogate:
-    """Where the linear part is all but exact, a network could only add cost."""
-    surrogate.operator.network = None
+def _is_version_1(settings: Mapping[str, Any]) -> bool:
+    return "checksum" not in settings["summary"]["data"]
+
+
+def _as_in_version_1(examples: Examples, recipe: Recipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The runs that its weights have not seen."""
+    if examples.data.samples == 1:
+        return examples.split(recipe.validation or 0.1, seed)
+    data = examples.data
+    if data.time is None or data.frames or not (data.inputs or data.params):
+        examples.runs = examples.table[:, 0]
+    else:
+        seen: dict[tuple[bytes, ...], int] = {}
+        given = [*data.inputs.values(), *data.params.values()]
+        runs = [seen.setdefault(tuple(v[np.array([i])].tobytes() for v in given), len(seen)) for i in range(len(data))]
+        examples.runs = np.array(runs) if len(seen) > 1 else examples.table[:, 0]
+    count, share = examples.runs.max() + 1, recipe.validation
+    held = round(share * count) if share else min(round(0.1 * count), max(32, round(0.03 * count)))
+    return examples.split(None, seed, min(max(1, held), count - 1))
+
+
+def _checksum(data: Dataset) -> str:
+    """Of every value. CRC-32 reads gigabytes a second, and no one is forging a data set."""
+    crc = zlib.crc32(repr((data.grid, data.walls, data.symmetries, list(data.inputs), list(data.outputs))).encode())
+    for field in (*data.inputs.values(), *data.outputs.values(), *data.params.values(), data.time, data.mask):
+        for rows in () if field is None else chunks(np.arange(field.shape[0]), math.prod(field.shape[1:])):
+            crc = zlib.crc32(np.ascontiguousarray(field[rows]).data, crc)
+    return f"{crc:08x}"
+
+
+def _untrained(surrogate: Surrogate, seconds: float) -> Surrogate:
     done = {"steps": 0, "seconds": seconds, "recoveries": 0, "interrupted": False, "symmetries_found": [], "curve": []}
-    surrogate.summary |= done | {"validation_error": surrogate.summary["linear_error"]}
+    surrogate.summary |= done
     return surrogate

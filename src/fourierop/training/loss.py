@@ -1,5 +1,6 @@
 """How far predictions are from the truth."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -12,6 +13,7 @@ from fourierop.training.examples import Example
 
 FLOOR = 0.01  # of a field's usual size: a sample that has decayed further weighs no more for it
 NOTHING = 1e-6
+LEAST_WAVENUMBER = math.pi  # slopes over size, of any field without a mean (Poincaré's inequality)
 
 
 def predictions(operator: Operator, example: Example) -> dict[str, Tensor]:
@@ -25,20 +27,29 @@ def predictions(operator: Operator, example: Example) -> dict[str, Tensor]:
 
 def errors(operator: Operator, example: Example, guess: Mapping[str, Tensor], loss: str = "relative") -> Tensor:
     """For each sample, the mean over outputs and frames of the relative L2 error, or of the mean squared error."""
+    return frame_errors(operator, example, guess, loss).mean(dim=1)
+
+
+def frame_errors(operator: Operator, example: Example, guess: Mapping[str, Tensor], loss: str) -> Tensor:
     each = []
     for name, truth in example.truth.items():
         miss = _size(operator, example, name, guess[name] - truth)
         each.append(miss**2 if loss == "mse" else miss / reference(operator, example, name))
-    return (each[0] if len(each) == 1 else torch.stack(each).mean(dim=0)).mean(dim=1)
+    return each[0] if len(each) == 1 else torch.stack(each).mean(dim=0)
 
 
 def slope_errors(operator: Operator, example: Example, guess: Mapping[str, Tensor]) -> Tensor:
-    """For each sample, the error of the slopes relative to the H1 norm, with each axis taken as of length 1."""
+    """For each sample, the error of the slopes relative to the H1 norm, with each axis taken as of length 1.
+
+    An output that is mostly its own mean weighs less, and a uniform one nothing: its H1 norm is no measure of slopes,
+    and a loss that is relative to it would ask for flatness before the right value.
+    """
     each = []
     for name, truth in example.truth.items():
         with torch.no_grad():
-            size = reference(operator, example, name).hypot(_slopes(operator, example, name, truth))
-        each.append(_slopes(operator, example, name, guess[name] - truth) / size)
+            size, slopes = reference(operator, example, name), _slopes(operator, example, name, truth)
+            weight = (slopes / (LEAST_WAVENUMBER * size)).clamp(max=1).square() / size.hypot(slopes)
+        each.append(_slopes(operator, example, name, guess[name] - truth) * weight)
     return torch.stack(each).mean(dim=(0, 2))
 
 

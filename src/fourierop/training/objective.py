@@ -13,11 +13,11 @@ from fourierop.training.examples import Example
 from fourierop.training.preparation import Job
 from fourierop.training.symmetries import Symmetries
 from fourierop.training.team import Team
+from fourierop.training.validation import Validation, Verdict
 
 UNROLL_FROM = 0.8  # a model learns little from its own predictions until they are good
 COARSE_UNTIL = 0.8
 FOUND_UNTIL = 0.9  # training ends on the true runs, in case a symmetry that was found is slightly broken
-VALIDATION_EXAMPLES, VALIDATION_PASSES = 256, 8
 
 
 class Objective(nn.Module):
@@ -32,8 +32,8 @@ class Objective(nn.Module):
         self.adopt([])
         dense = examples.data.mask is None and job.equation is None  # a mask and a residual need the data's own points
         self.coarse = coarsening.coarse_grid(examples.data, operator.network) if recipe.coarse and dense else None
-        self.passes = min(VALIDATION_PASSES, examples.most_passes)
-        self.valid = job.valid[: VALIDATION_EXAMPLES // self.passes]
+        self.validation = Validation(examples, job.valid, quick=True)
+        self.most_passes = examples.most_passes(job.train)
         self._epoch, self._order = -1, job.train
 
     def adopt(self, found: Sequence[str]) -> None:
@@ -44,7 +44,7 @@ class Objective(nn.Module):
         rng = np.random.default_rng([job.seed, 2, step])
         numbers = self.team.share(self._numbers(step))
         unroll = job.stepping.unroll or 1 if job.stepping and progress >= UNROLL_FROM else 1
-        example = job.examples.take(numbers, min(unroll, job.examples.most_passes))
+        example = job.examples.take(numbers, min(unroll, self.most_passes))
         if self.coarse is not None and progress < COARSE_UNTIL:
             example = coarsening.coarsened(example, self.coarse, self.operator)
         example = self.symmetries(example, rng)
@@ -89,13 +89,14 @@ class Objective(nn.Module):
     @torch.no_grad()
     def validate(self) -> tuple[float, float]:
         """The relative error on the held-out runs, and the score that picks the best weights, with physics in it."""
-        job, sums = self.job, [0.0, 0.0]
-        for example in job.examples.pieces(mine, self.passes) if len(mine := self.team.share(self.valid)) else ():
-            guess = loss.predictions(self.operator, example)
-            for i, kind in enumerate(("relative", job.recipe.loss)):
-                sums[i] += float(loss.errors(self.operator, example, guess, kind).sum()) / len(self.valid)
+        job, validation = self.job, self.validation
+        sums = np.zeros((2, validation.passes * job.examples.signature.ahead))  # by kind and frame
+        if len(mine := self.team.share(validation.numbers)):
+            sums = validation.errors(self.operator, mine, ("relative", job.recipe.loss)).sum(axis=1)
+        residual = 0.0
         if job.equation is not None and self.team.leads:
             cases = job.equation.draw(4 * self.batch, np.random.default_rng([job.seed, 3]))
-            sums[1] += float(job.equation.loss(self.operator, cases, job.recipe.loss))
-        error, score = self.team.total(sums)
-        return error, score
+            residual = float(job.equation.loss(self.operator, cases, job.recipe.loss))
+        *means, residual = self.team.total([*(sums / len(validation.numbers)).ravel(), residual])
+        errors, losses = (Verdict(each, np.zeros(1)) for each in np.reshape(means, (2, 1, -1)))
+        return errors.error, losses.score + residual

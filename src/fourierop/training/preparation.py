@@ -1,8 +1,10 @@
 """Everything before the first step: normalisers, constraints, the linear part and an untrained network."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,20 +15,27 @@ from fourierop.models import network_class
 from fourierop.models.network import Network, Seen
 from fourierop.surrogate.decoder import Decoder
 from fourierop.surrogate.encoder import Encoder, Span
+from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.scale import Scale
 from fourierop.surrogate.surrogate import Surrogate
+from fourierop.training import plan
 from fourierop.training.collocation import collocated
 from fourierop.training.covering import coverage
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
+from fourierop.training.judgement import FEW_RUNS, report
 from fourierop.training.least_squares import EXACT, Regression, Sample, sample
 from fourierop.training.position import depends_on_position
 from fourierop.training.promises import kept_walls
 from fourierop.training.recipe import Recipe, Stepping
 from fourierop.training.survey import survey
+from fourierop.training.validation import Validation, Verdict
 
 LINEAR_HELPS = 0.03  # the validation error below which a network gains from a linear part
+MEMORISED = 0.03  # of that: a training error below it leaves a network nothing to learn from
+GOOD_ENOUGH = 1e-4  # a linear part's error, below which minutes of training gain nothing that matters
+FOLDS, CROSS_VALIDATE_BELOW = 5, 100  # runs
 COSINES = 12
 
 
@@ -45,38 +54,38 @@ class Job:
     seed: int
 
 
-def prepare(job: Job, model: str | Network) -> Surrogate:
+def prepare(job: Job, model: str | Network, may_skip: bool) -> Surrogate:
+    """The model before its first step. With `may_skip`, it has no network where the linear part is all but exact."""
     examples, recipe, grid = job.examples, job.recipe, job.examples.grid
-    bare, ranges = _bare(job, model)
-    train, valid = sample(bare, examples, job.train, 4096), sample(bare, examples, job.valid, 128)
-    starts_at_zero = examples.signature.time and bare.encoder.spans[0].low == 0
+    plain, ranges = bare(job, model)
+    summary: dict[str, Any] = {}
+    _record_split(summary, job)
+    train, valid = sample(plain, examples, job.train, 4096), sample(plain, examples, job.valid, 128)
+    starts_at_zero = examples.signature.time and plain.encoder.spans[0].low == 0
     regression = Regression(examples, train, valid, [2.0] if job.from_rest else [0.5, 1.0] if starts_at_zero else [1.0])
-
-    position = bool(recipe.position) or not examples.signature.inputs
-    linear, error = regression.best(position)
-    if error > EXACT and regression.allow_for_noise(linear):
-        linear, error = regression.best(position)
-    if recipe.position is None and not position and error > EXACT and any(axis.periodic for axis in grid):
-        few = train.rows(slice(1024))
-        residuals = few.targets - linear(few.fields, few.units, grid)
-        if position := depends_on_position(grid, residuals * few.kept, examples.table[job.train[: len(residuals)], 0]):
-            linear, error = regression.best(position)
+    linear, error, position = _best_linear(job, regression, train, summary)
     kind = network_class(model) if isinstance(model, str) else type(model)
     placed = [not grid.scattered and (position or (recipe.position is None and kind.wants_position(a))) for a in grid]
-    encoder, network = _network(job, model, replace(bare.encoder, position=placed), train)
+    encoder, network = _network(job, model, replace(plain.encoder, position=placed), train)
+
+    def alone(part: LinearPart) -> Operator:
+        return Operator(grid, encoder, plain.decoders, part)
 
     allowed = network.takes_linear_part and not job.envelope
     if allowed and job.equation is not None:
         worth = error < LINEAR_HELPS if recipe.linear is None else recipe.linear
-        obeying = collocated(bare, regression, job.equation, job.valid, position) if worth else None
-        if obeying is not None and (obeying[1] < LINEAR_HELPS or recipe.linear):
+        obeying = collocated(plain, regression, job.equation, job.valid, position) if worth else None
+        if allowed := obeying is not None and (obeying[1] < LINEAR_HELPS or bool(recipe.linear)):
+            assert obeying is not None
             linear, error = obeying
-        else:
-            allowed = False
     if recipe.linear and not allowed:
         raise InputError("A linear part would break an envelope, the physics or this model's promises. Leave it out.")
-    used = allowed and (error < LINEAR_HELPS if recipe.linear is None else recipe.linear)
-    decoders = bare.decoders
+    used, reason = (
+        _linear_helps(job, alone(linear), error, train) if allowed else (False, "It would break a constraint.")
+    )
+    plan.record(summary, "linear part", used, reason)
+
+    decoders = plain.decoders
     if used or any(decoder.persistent for decoder in decoders.values()):
         left = valid.targets - linear(valid.fields, valid.units, grid) if used else valid.targets
         gain = float((left * valid.kept).square().mean().sqrt()) + 1e-12
@@ -85,18 +94,110 @@ def prepare(job: Job, model: str | Network) -> Surrogate:
         if isinstance(model, str):
             nn.init.zeros_(network.output.weight)
             nn.init.zeros_(network.output.bias)
-
-    operator = Operator(grid, encoder, decoders, linear if used else None, network)
-    parts = {"mean": regression.mean(), "linear": linear}
-    baselines = {name: Operator(grid, encoder, bare.decoders, part) for name, part in parts.items()}
-    summary = {"linear_error": error, "linear_used": used, "position": position, "model": network.kind}
-    covered = coverage(bare, examples, job.train, job.valid, ranges)
+    baselines = {"mean": alone(regression.mean()), "linear": alone(linear)}
+    rivals = [] if not allowed or recipe.linear is False else ["linear"] if job.equation else ["mean", "linear"]
+    summary |= {"linear_error": error, "linear_used": used, "position": position, "model": network.kind}
+    covered = coverage(plain, examples, job.train, job.valid, ranges)
     data = examples.data
     mask = torch.tensor(data.mask_of(np.zeros(1, int))) if data.mask is not None and data.mask.shape[0] == 1 else None
-    return Surrogate(operator, covered, baselines, summary, data.reading, mask)
+    operator = Operator(grid, encoder, decoders, linear if used else None, network)
+    surrogate = Surrogate(operator, covered, baselines, summary | {"rivals": rivals}, data.reading, mask)
+    if may_skip and used and error < GOOD_ENOUGH:
+        _skip_network_if_exact(surrogate, job, regression)
+    return surrogate
 
 
-def _bare(job: Job, model: str | Network) -> tuple[Operator, dict]:
+def _record_split(summary: dict[str, Any], job: Job) -> None:
+    examples = job.examples
+    runs, held = (len(np.unique(each)) for each in (examples.runs, examples.runs[job.valid]))
+    if not examples.kinship.groups.any():
+        plan.record(summary, "validation", "the end of the run", "The data is one run, or pieces of one.")
+        return
+    asked = "on whole rollouts" if examples.signature.history else "with all their times" * examples.signature.time
+    reason = f"They are held out{asked and ', and judged ' + asked}."
+    if runs < examples.data.samples:
+        reason += f" The {examples.data.samples} samples are copies, pieces or variants of {runs} runs."
+    plan.record(summary, "validation", f"{held} of {runs} runs", reason)
+
+
+def _best_linear(
+    job: Job, regression: Regression, train: Sample, summary: dict[str, Any]
+) -> tuple[LinearPart, float, bool]:
+    """The linear part, its error, and whether the problem depends on where a point is."""
+    examples, grid = job.examples, job.examples.grid
+    position = bool(job.recipe.position) or not examples.signature.inputs
+    linear, error = regression.best(position)
+    if error > EXACT and regression.allow_for_noise(linear):
+        linear, error = regression.best(position)
+    if job.recipe.position is None and not position and error > EXACT and any(axis.periodic for axis in grid):
+        few = train.rows(slice(1024))
+        residuals = few.targets - linear(few.fields, few.units, grid)
+        if position := depends_on_position(grid, residuals * few.kept, examples.runs[job.train[: len(residuals)]]):
+            linear, error = regression.best(position)
+            plan.record(summary, "position", True, "A fit that commutes with shifts leaves a pattern that stays put.")
+    return linear, error, position
+
+
+def _linear_helps(job: Job, operator: Operator, error: float, train: Sample) -> tuple[bool, str]:
+    """Whether the network should learn what the linear part leaves. One that is left out stays as a fallback."""
+    alone = f"Alone, its error is {error:.2g}"
+    if job.recipe.linear is not None:
+        return job.recipe.linear, f"As asked. {alone}."
+    if error >= LINEAR_HELPS:
+        return False, f"{alone}, and above {LINEAR_HELPS:g} it hinders the network."
+    assert operator.linear is not None
+    few = train.rows(slice(256))
+    seen = few.error(operator.linear(few.fields, few.units, operator.grid))
+    if error > 10 * GOOD_ENOUGH and seen < MEMORISED * error:
+        return False, f"{alone}, but {seen:.2g} on the training runs, which would leave the network nothing to learn."
+    if job.stepping:
+        rollouts, idle = (
+            Validation(job.examples, job.valid, True),
+            Operator(job.examples.grid, operator.encoder, operator.decoders),
+        )
+        rolled, still = (rollouts(copy.deepcopy(each).to(job.examples.device)).error for each in (operator, idle))
+        if rolled > still:
+            return False, f"{alone} in one step, but {rolled:.2g} in rollouts, which is worse than nothing."
+        return True, f"{alone} in one step, and {rolled:.2g} in rollouts of {rollouts.passes}."
+    return True, f"{alone}."
+
+
+def _skip_network_if_exact(surrogate: Surrogate, job: Job, regression: Regression) -> None:
+    """The linear part must pass on the held-out runs, on the training runs, and in cross-validation."""
+    examples, whole = job.examples, surrogate.operator
+    operator = copy.deepcopy(surrogate.baselines["linear"]).to(examples.device)
+    checks = [
+        Validation(examples, job.valid, quick=True),
+        Validation(examples, job.valid),
+        Validation(examples, job.train),
+    ]
+    verdicts = []
+    for check in checks:
+        verdicts.append(check(operator))
+        if verdicts[-1].error >= GOOD_ENOUGH:
+            reason = f"The linear part fits single held-out examples, yet misses others by {verdicts[-1].error:.2g}."
+            if job.stepping:
+                reason = f"The linear part fits single steps, yet misses rollouts by {verdicts[-1].error:.2g}."
+            return plan.record(surrogate.summary, "network", True, reason)
+    verdict, runs = verdicts[1], np.unique(examples.runs[job.train], return_inverse=True)[1]
+    if job.equation is None and FOLDS <= runs.max() < CROSS_VALIDATE_BELOW and verdict.runs < FEW_RUNS:
+        assert whole.linear is not None
+        folds, pooled = runs % FOLDS, [verdict]
+        for fold in range(FOLDS):
+            rest = regression.train.rows(torch.as_tensor(folds[: len(regression.train.sizes)] != fold))
+            operator.linear = regression.refit(whole.linear, rest).to(examples.device)
+            pooled.append(Validation(examples, job.train[folds == fold])(operator))
+        if (verdict := Verdict.pooled(pooled)).error >= GOOD_ENOUGH:
+            reason = f"The linear part fits the held-out runs, yet misses by {verdict.error:.2g} in cross-validation."
+            return plan.record(surrogate.summary, "network", True, reason)
+    whole.network = None
+    report(surrogate, verdict, None)
+    surrogate.summary["validation_error"] = error = max(verdict.error, surrogate.summary["linear_error"])
+    reason = f"The linear part alone misses {verdict.runs} runs that it never saw by {error:.2g}."
+    plan.record(surrogate.summary, "network", False, reason)
+
+
+def bare(job: Job, model: str | Network) -> tuple[Operator, dict]:
     """An operator with its normalisers and constraints but no weights, and the ranges that training covers."""
     examples, recipe = job.examples, job.recipe
     data, signature, grid = examples.data, examples.signature, examples.grid

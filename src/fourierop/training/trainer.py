@@ -105,7 +105,7 @@ class Trainer:
     def _validation_is_due(self, progress: float) -> bool:
         state, objective = self.state, self.objective
         trained = (state.step - state.validated_step) * objective.batch
-        affordable = trained * VALIDATION_SHARE >= len(objective.valid) * objective.passes
+        affordable = trained * VALIDATION_SHARE >= len(objective.validation.numbers) * objective.validation.passes
         return affordable and progress >= state.validated_progress + 1 / CHECKS
 
     def _validate(self, progress: float) -> None:

@@ -1,0 +1,160 @@
+"""Which runs are not independent of one another: copies, near copies, and pieces of one longer run."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.fields import Field, chunks
+
+SKETCH, PROBES = 32, 4096  # numbers that stand for a field, and the most values that they are made from
+NEAR = 0.2  # a near copy is closer than this share of the distance to the next run
+MOST_COPIES = 32  # near ones of a run; a larger cluster is a family of runs
+SAME = 1e-5  # of the runs' spread: rounding
+MANY_FIELDS = 10  # with fewer distinct input fields, the user's next question is about the parameters
+MOST_FRAMES = 1 << 16  # of all runs, that are searched for overlaps
+
+Pairs = tuple[np.ndarray, np.ndarray]
+
+
+class Kinship:
+    """`links` joins runs that share data, and `groups` numbers the connected runs in order of their first.
+
+    `blank` marks runs whose outputs are zero where others are not, which says nothing of a model.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        runs, count = np.arange(data.samples), data.samples
+        fields = _joined(_sketch(data, field, runs) for field in data.inputs.values())
+        numbers = _joined(_evened(values)[:, None] for values in data.params.values())
+        last = (runs, np.full(count, (data.frames or 1) - 1))[: 1 + bool(data.frames)]
+        results = {name: _sketch(data, field, *last) for name, field in data.outputs.items()}
+        if isinstance(data, Trajectories):
+            pairs = _overlaps(data, _joined([fields, numbers]))
+        else:
+            pairs = [_copies(fields)] if fields.size else []
+            if not pairs or _groups(_graph(pairs, count)).max() + 1 < MANY_FIELDS:
+                pairs = [_copies(given)] if (given := _joined([fields, numbers])).size else []
+            pairs += _chains(data, results)
+        self.links = _graph(pairs, count)
+        self.groups = _groups(self.links)
+        sizes = np.linalg.norm(np.hstack(list(results.values())), axis=1) if results else np.ones(count)
+        self.blank = sizes < SAME * sizes.mean()
+
+    def in_order(self) -> np.ndarray:
+        """The runs as they follow one another in the longer run that they were cut from, or the reverse."""
+        order = csgraph.reverse_cuthill_mckee(self.links, symmetric_mode=True)
+        return order if order[0] < order[-1] else order[::-1]
+
+
+def _sketch(data: Dataset, field: Field, *index: np.ndarray) -> np.ndarray:
+    """(row, SKETCH): a random projection of each field, which keeps the distances between them."""
+    size, rows = math.prod(field.shape[len(index) :]), []
+    cells, projection = _projection(size)
+    for part in chunks(np.arange(len(index[0])), size):
+        values = field[tuple(each[part] for each in index)].reshape(len(part), -1)[:, cells].astype(np.float64)
+        if (mask := data.mask_of(index[0][part])) is not None:
+            kept = mask.reshape(len(part), -1)[:, cells * data.grid.size // size]
+            values = np.where(kept, values, 0)
+        rows.append(values @ projection)
+    return np.concatenate(rows)
+
+
+@lru_cache(maxsize=8)
+def _projection(size: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    cells = np.sort(rng.choice(size, min(size, PROBES), replace=False))
+    return cells, rng.normal(size=(len(cells), SKETCH))
+
+
+def _evened(values: np.ndarray) -> np.ndarray:
+    """A parameter on a scale where its values spread evenly enough: by its logarithm if it spans decades."""
+    return np.log(values) if 0 < 10 * values.min() <= values.max() else values
+
+
+def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Side by side, each with a spread of 1 about its mean. Those that never change are left out."""
+    centred = [(part - part.mean(0), np.abs(part).max()) for part in parts if part.size]
+    spreads = [(part, math.sqrt(np.square(part).sum(1).mean()), size) for part, size in centred]
+    varied = [part / spread for part, spread, size in spreads if spread > 1e-12 * size]
+    return np.hstack(varied) if varied else np.zeros((0, 0))
+
+
+def _nearest(points: np.ndarray, among: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and numbers of each point's `count` nearest, in order. A tree gains nothing in this many axes."""
+    squares, found = np.square(among).sum(1), []
+    for part in chunks(np.arange(len(points)), len(among)):
+        near = np.argpartition(squares - 2 * points[part] @ among.T, count - 1, axis=1)[:, :count]
+        distances = np.linalg.norm(points[part, None] - among[near], axis=-1)
+        order = distances.argsort(axis=1, kind="stable")
+        found.append([np.take_along_axis(each, order, 1) for each in (distances, near)])
+    return np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found])
+
+
+def _copies(places: np.ndarray) -> Pairs:
+    """Equal rows, and those that lie far closer together than to any other."""
+    _, firsts, owners = np.unique((places / SAME).round(), axis=0, return_index=True, return_inverse=True)
+    distinct, rows = places[firsts], np.arange(len(places))
+    most = min(MOST_COPIES, len(distinct) // 3)
+    distances, near = _nearest(distinct, distinct, min(most + 1, len(distinct)))  # each is its own nearest
+    jumps = distances[:, :-1] < NEAR * distances[:, 1:]
+    one, place = np.nonzero(np.logical_or.accumulate(jumps[:, ::-1], axis=1)[:, ::-1])
+    return np.append(rows, firsts[one]), np.append(firsts[owners.ravel()], firsts[near[one, place]])
+
+
+def _overlaps(data: Trajectories, settings: np.ndarray) -> list[Pairs]:
+    """Trajectories that are copies, or of which one starts within another and then follows it to its end."""
+    count, length = data.samples, data.frames or 1
+    searched = np.arange(length) if count * length <= MOST_FRAMES else np.array([0, length - 1])
+    index = np.repeat(np.arange(count), len(searched)), np.tile(searched, count)
+    states = _joined(_sketch(data, field, *index) for field in data.outputs.values())
+    if count < 2 or not states.size:
+        return []
+    states = states.reshape(count, len(searched), -1)
+    pairs = [_copies(ends)] if (ends := _joined([states[:, 0], states[:, -1], settings])).size else []
+    if settings.size:
+        states = np.concatenate([states, np.repeat(settings[:, None], len(searched), 1)], axis=-1)
+    if len(searched) < length:
+        return pairs
+    # Within about half a frame, since windows may take every second frame or so from different starts.
+    reach = np.minimum(0.6 * np.linalg.norm(np.diff(states, axis=1), axis=-1), NEAR / 2)
+    inner = states[:, 1:].reshape(count * (length - 1), -1)
+    distances, near = _nearest(states[:, 0], inner, min(len(inner), 4 * MOST_COPIES))
+    later, (earlier, before) = np.broadcast_to(np.arange(count)[:, None], near.shape), np.divmod(near, length - 1)
+    starts_within = distances < reach[earlier, before]
+    later, earlier, before = later[starts_within], earlier[starts_within], before[starts_within]
+    follows = np.linalg.norm(states[earlier, -1] - states[later, length - 2 - before], axis=-1) < reach[earlier, -1]
+    return [*pairs, (later[follows], earlier[follows])]
+
+
+def _chains(data: Dataset, results: dict[str, np.ndarray]) -> list[Pairs]:
+    """Pairs of frames cut from longer runs, which show by outputs that are other samples' inputs."""
+    runs = np.arange(data.samples)
+    for field in data.inputs.values():
+        for name, ends in results.items():
+            if field.shape[1:] != data.outputs[name].shape[1 + bool(data.frames) :] or data.samples < 4:
+                continue
+            starts = _sketch(data, field, runs)
+            spread = math.sqrt(np.square(starts - starts.mean(0)).sum(1).mean())
+            distances, near = (each[:, 0] for each in _nearest(ends, starts, 1))
+            moved = np.linalg.norm(ends - starts, axis=1)
+            if (goes_on := distances < np.minimum(SAME * spread, NEAR * moved)).mean() > 0.25:
+                # Pairs that start at neighbouring frames form separate chains, which their nearness joins.
+                gaps, beside = _nearest(starts, starts, 3)
+                one, place = np.nonzero(gaps < np.minimum(moved, NEAR * spread)[:, None])
+                return [(runs[goes_on], near[goes_on]), (one, beside[one, place])]
+    return []
+
+
+def _graph(pairs: list[Pairs], count: int) -> sparse.csr_matrix:
+    one, other = (np.concatenate([np.arange(count), *(pair[side] for pair in pairs)]) for side in (0, 1))
+    links = sparse.csr_matrix((np.ones(len(one)), (one, other)), shape=(count, count))
+    return links + links.T
+
+
+def _groups(links: sparse.csr_matrix) -> np.ndarray:
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
