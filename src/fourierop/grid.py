@@ -197,6 +197,17 @@ class Grid:
             raise InputError(f"The grid has the axes {', '.join(self.names)}, which {tuple(shape)} does not match.")
         return Grid(**{name: axis.resized(n) for (name, axis), n in zip(self.items(), shape, strict=True)})
 
+    def require_domain_of(self, trained: "Grid") -> None:
+        if self.names != trained.names:
+            raise InputError(f"Give the grid as a Grid with the axes {', '.join(trained.names)}.")
+        for axis, (name, own) in zip(self, trained.items(), strict=True):
+            same = max(abs(axis.start - own.start), abs(axis.stop - own.stop)) <= 1e-6 * own.length
+            if not same or axis.boundary != own.boundary:
+                raise InputError(
+                    f"A model holds for its own domain only: axis {name!r} must run from {own.start:g} to "
+                    f"{own.stop:g} with the boundary {own.boundary!r}. Its points may sit anywhere in that."
+                )
+
     def mesh(self) -> tuple[np.ndarray, ...]:
         """Each axis's coordinate at every point, as arrays of the grid's shape."""
         return tuple(np.meshgrid(*(axis.nodes for axis in self), indexing="ij"))
@@ -204,11 +215,6 @@ class Grid:
     def weights(self) -> np.ndarray:
         """Quadrature weights of the grid's shape that sum to 1."""
         return np.asarray(math.prod(np.ix_(*(axis.weights for axis in self))))
-
-    def norm_weights(self) -> np.ndarray:
-        """The weights of error norms, with mean 1: equal along even axes, as errors are usually quoted."""
-        lines = (np.ones(axis.points) if axis.even else axis.weights * axis.points for axis in self)
-        return np.asarray(math.prod(np.ix_(*lines)))
 
     def to_json(self) -> list[dict[str, Any]]:
         return [{"name": name, **asdict(axis)} for name, axis in self.items()]

@@ -1,7 +1,7 @@
 """Arrays of samples, in memory or on disk."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -28,11 +28,44 @@ class Field(Protocol):
     def __getitem__(self, index: Any, /) -> np.ndarray: ...
 
 
-def as_field(name: str, values: Any) -> Field:
-    """Accept arrays, tensors, lists and views of files; refuse what is not real numbers."""
+class Rows:
+    """Some samples of a field that stays on disk."""
+
+    lazy = True
+
+    def __init__(self, field: Field, samples: np.ndarray) -> None:
+        self.field, self.samples = field, samples
+        self.shape, self.dtype = (len(samples), *field.shape[1:]), field.dtype
+
+    def __getitem__(self, index: Any, /) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        return self.field[(self.samples[first], *rest)]
+
+
+class Ragged:
+    """Runs on several grids: sample i is row `rows[i]` of `parts[owners[i]]`. `shape` is as on the first grid.
+
+    The samples that are read together must share a grid.
+    """
+
+    lazy = True
+
+    def __init__(self, parts: Sequence[Field], owners: np.ndarray, rows: np.ndarray) -> None:
+        self.parts, self.owners, self.rows = parts, owners, rows
+        self.shape, self.dtype = (len(owners), *parts[0].shape[1:]), np.result_type(*(part.dtype for part in parts))
+
+    def __getitem__(self, index: Any, /) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        if len(owners := np.unique(self.owners[first])) != 1:
+            raise InputError("These runs lie on different grids, so they do not form one array. Take one at a time.")
+        return self.parts[owners[0]][(self.rows[first], *rest)]
+
+
+def as_field(name: str, values: Any, real: bool = True) -> Field:
+    """Accept arrays, tensors, lists and views of files; refuse what is not numbers."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(values, torch.Tensor):
-        values = values.detach().cpu()
+        values = values.detach().cpu().resolve_conj()
         values = (values.float() if values.dtype == torch.bfloat16 else values).numpy()
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
@@ -41,8 +74,8 @@ def as_field(name: str, values: Any) -> Field:
             values = np.asarray(values)
         except ValueError as error:
             raise InputError(f"{name!r} is ragged: give every sample the same number of points.") from error
-    if values.dtype.kind not in "fiub":
-        remedy = "give its real and imaginary parts as two fields" if values.dtype.kind == "c" else "convert it"
+    if values.dtype.kind not in ("fiub" if real else "fiubc"):
+        remedy = "give its real and imaginary parts apart" if values.dtype.kind == "c" else "convert it"
         raise InputError(f"{name!r} holds {values.dtype} values, not real numbers: {remedy}.")
     return values
 

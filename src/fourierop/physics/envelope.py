@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
-from fourierop.physics.query import Query
 
 FUNCTIONS = {name: getattr(torch, name) for name in ("sin", "cos", "tanh", "exp", "log", "sqrt", "abs")}
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -28,16 +28,16 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 LONGEST = 500
 
 
-def variables(query: Query) -> dict[str, Tensor]:
-    """Coordinates, parameters and the time "t" in float64, in shapes that broadcast against a scalar field."""
-    like = query.like.new_empty(0, dtype=torch.float64)
-    found = {name: query.spread(values) for name, values in query.params.items()}
-    found |= {} if query.time is None else {"t": query.spread(query.time)}
-    return found | {name: constant(like, _line, query.grid, dim) for dim, name in enumerate(query.grid.names)}
+def variables(batch: Batch) -> dict[str, Tensor]:
+    """Coordinates, parameters and the time "t" in float64, in shapes that broadcast against an output."""
+    like = batch.like.new_empty(0, dtype=torch.float64)
+    found = {name: batch.inputs[name][:, -1:] for name in batch.schema.params}
+    found |= {} if batch.time is None else {"t": batch.spread(batch.time)}
+    return found | {name: constant(like, _line, batch.grid, dim) for dim, name in enumerate(batch.grid.names)}
 
 
 def _line(grid: Grid, dim: int) -> np.ndarray:
-    return grid.axes[dim].nodes.reshape(1, *(-1 if each == dim else 1 for each in range(grid.ndim)))
+    return grid.axes[dim].nodes.reshape(1, 1, *(-1 if each == dim else 1 for each in range(grid.ndim)), 1)
 
 
 class Envelope:

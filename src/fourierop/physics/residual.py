@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch, Model
 from fourierop.data.dataset import Dataset
 from fourierop.errors import InputError, require_choice
 from fourierop.physics.envelope import variables
-from fourierop.physics.query import Query
 from fourierop.physics.stencils import evaluate_often
+from fourierop.schema import Variable
 
-Model = Callable[[Query], Mapping[str, Tensor]]
 
 
 class Fields:
@@ -24,12 +24,13 @@ class Fields:
     `f["u"]` is an output, an input, a parameter, a coordinate or the time "t"; all broadcast to (sample, *points).
     """
 
-    def __init__(self, model: Model, query: Query, step: float) -> None:
-        if query.grid.scattered:
+    def __init__(self, model: Model, batch: Batch, step: float) -> None:
+        if batch.grid.scattered:
             raise InputError("A residual needs a grid to differentiate on, which scattered points lack. Leave it out.")
-        self.grid, self._model, self._query, self._step = query.grid, model, query, step
-        self._outputs = model(query)
-        self._values = {**variables(query), **query.inputs, **self._outputs}
+        self.grid, self._model, self._batch, self._step = batch.grid, model, batch, step
+        self._outputs = _plain(batch.schema.outputs, model(batch).outputs)
+        known = {name: values[:, 0, ..., 0] for name, values in variables(batch).items()}
+        self._values = known | _plain(batch.schema.fields, batch.inputs) | self._outputs
 
     def __getitem__(self, name: str) -> Tensor:
         require_choice("name in the residual", name, self._values)
@@ -48,12 +49,12 @@ class Fields:
 
     def at(self, *, t: float) -> "Fields":
         """The same cases at one time, as an initial condition needs: `f.at(t=0)["u"] - f["u0"]`."""
-        if self._query.time is None:
+        if self._batch.time is None:
             raise InputError("The residual asks for a time, but the data set has no time.")
-        return Fields(self._model, self._query._replace(time=torch.full_like(self._query.time, t)), self._step)
+        return Fields(self._model, self._batch._replace(time=torch.full_like(self._batch.time, t)), self._step)
 
     def _in_time(self, field: str | Tensor, order: int) -> Tensor:
-        if self._query.time is None:
+        if self._batch.time is None:
             raise InputError("The residual takes a derivative in time, but the data set has no time.")
         if not isinstance(field, str) or field not in self._outputs or order not in (1, 2):
             raise InputError("Time derivatives are of order 1 or 2, and of an output by its name: f.d('u', t=1).")
@@ -64,10 +65,21 @@ class Fields:
 
     @cached_property
     def _neighbours(self) -> Mapping[str, Tensor]:
-        time = self._query.time
+        time = self._batch.time
         assert time is not None
-        twice = self._query.map(lambda values: torch.cat([values, values]))
-        return self._model(twice._replace(time=torch.cat([time - self._step, time + self._step])))
+        twice = self._batch.map(lambda values: torch.cat([values, values]))
+        answer = self._model(twice._replace(time=torch.cat([time - self._step, time + self._step])))
+        return _plain(answer.schema.outputs, answer.outputs)
+
+
+def _plain(named: Mapping[str, Variable], tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Their latest frames as (sample, *points[, component]), with length 1 on the axes that they lack."""
+    found = {}
+    for name, variable in named.items():
+        values = tensors[name][:, -1]
+        values = torch.complex(values[..., 0::2], values[..., 1::2]) if variable.complex else values
+        found[name] = values if variable.components else values[..., 0]
+    return found
 
 
 @dataclass(frozen=True)
@@ -100,11 +112,11 @@ class Physics:
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"The physics' {name} must be above zero, not {value}.")
 
-    def evaluate(self, model: Model, query: Query, step: float) -> list[Tensor]:
+    def evaluate(self, model: Model, batch: Batch, step: float) -> list[Tensor]:
         """Each equation's residual as (sample, values), away from dirichlet walls, where the wall's value rules."""
-        found = self.residual(Fields(model, query, step))
+        found = self.residual(Fields(model, batch, step))
         equations: list[Any] = list(found) if isinstance(found, list | tuple) else [found]
-        grid, samples = query.grid, len(query.like)
+        grid, samples = batch.grid, len(batch.like)
         if not equations or not all(isinstance(r, Tensor) and r.shape[:1] == (samples,) for r in equations):
             raise InputError("The residual must return a tensor with the samples on its first axis, or a list of them.")
         held = [[kind == "dirichlet" and axis.stores(end) for end, kind in enumerate(axis.ends)] for axis in grid]

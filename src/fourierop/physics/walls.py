@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
-from fourierop.physics.query import Query
+from fourierop.physics import norms
 from fourierop.physics.stencils import evaluate_often
+from fourierop.schema import Schema
 
 LAYER = 0.3  # the share of the length over which a new model's network fades towards a wall
 
@@ -25,52 +27,60 @@ class Wall:
     end: int  # 0 at the axis's start, 1 at its stop
     value: float | str  # a number, or the parameter or input field that holds it
     rank: int = 0  # where walls meet, those of the highest rank share the corner
+    parts: tuple[float, ...] = ()  # a factor for each channel, where a real value holds a complex field
 
-    def is_field(self, query: Query) -> bool:
-        return self.value in query.inputs and self.value not in query.params
+    def is_field(self, batch: Batch) -> bool:
+        return self.value in batch.schema.fields
 
     def of(self, field: Tensor, grid: Grid) -> Tensor:
-        """A field's values on this wall, extrapolated if no points lie on it. The axis stays, with length 1."""
-        axis, dim = grid.axes[self.dim], 1 + self.dim
-        if field.shape[dim] == 1:
-            return field
-        if axis.stores(self.end):
-            return field.narrow(dim, self.end * (axis.points - 1), 1)
-        return evaluate_often(field, dim, axis, (axis.stop if self.end else axis.start,))
+        return on_face(field, grid, self.dim, self.end)
 
-    def given(self, query: Query) -> Tensor | float:
-        """What it must hold, in a shape that broadcasts against (sample, *points, component)."""
-        if not isinstance(self.value, str):
-            return self.value
-        if not self.is_field(query):
-            return query.spread(query.params[self.value].double())[..., None]
-        field, points = query.inputs[self.value].double(), tuple(range(1, 1 + query.grid.ndim))
-        field = field[..., None] if field.ndim == 1 + len(points) else field
-        if query.mask is not None:  # masked cells may hold anything, which must not travel across the domain
-            kept = query.mask[..., None]
-            field = torch.where(kept, field, torch.where(kept, field, 0).sum(points, True) / kept.sum(points, True))
-        return self.of(field, query.grid)
+    def given(self, batch: Batch) -> Tensor | float:
+        """What it must hold, in a shape that broadcasts against an output. Of a schedule, the latest value counts."""
+        values: Tensor | float
+        if isinstance(self.value, str):
+            values = batch.inputs[self.value][:, -1:].double()
+            if batch.mask_of(values) is not None:  # masked cells may hold anything, which must not travel
+                values = batch.masked(values, norms.mean(values, batch))
+            values = self.of(values, batch.grid)
+        else:
+            values = self.value
+        if not self.parts:
+            return values
+        parts = constant(batch.like.new_empty(0, dtype=torch.float64), np.array, self.parts)
+        return values * parts.reshape(*[1] * (batch.grid.ndim + 2), -1)
 
 
 Walls = tuple[Wall, ...]
 
 
-def declared(grid: Grid, outputs: Sequence[str], stated: Mapping[str, Any], sources: Sequence[str]) -> dict[str, Walls]:
-    """Each output's walls from `Dataset.walls`: zero at every dirichlet end unless stated otherwise."""
+def on_face(field: Tensor, grid: Grid, dim: int, end: int) -> Tensor:
+    """A field's values at one end of an axis, extrapolated if no points lie there. The axis stays, with length 1."""
+    axis, dim = grid.axes[dim], 2 + dim
+    if field.shape[dim] == 1:
+        return field
+    if axis.stores(end):
+        return field.narrow(dim, end * (axis.points - 1), 1)
+    return evaluate_often(field, dim, axis, (axis.stop if end else axis.start,))
+
+
+def declared(grid: Grid, schema: Schema, stated: Mapping[str, Any]) -> dict[str, Walls]:
+    """Each output's walls from `Dataset.walls`: zero at every dirichlet end of a field, unless stated otherwise."""
     held = {name: [e for e in (0, 1) if axis.ends[e] == "dirichlet"] for name, axis in grid.items()}
     held = {name: ends for name, ends in held.items() if ends}
+    fields = [name for name, variable in schema.outputs.items() if variable.support.whole]
     for name in stated:
-        require_choice("output in walls", name, outputs)
+        require_choice("output field in walls", name, fields)
     if not held and any(value is not None for value in stated.values()):
         raise InputError("Wall values need an axis whose boundary is 'dirichlet'. Set that, or leave them out.")
-    walls = {}
-    for name in outputs:
+    walls: dict[str, Walls] = dict.fromkeys(schema.outputs, ())
+    for name in fields:
         by_axis = stated.get(name, 0.0)
         by_axis = by_axis if isinstance(by_axis, Mapping) else dict.fromkeys(held, by_axis)
         for axis in by_axis:
             require_choice("dirichlet axis", axis, held)
         walls[name] = tuple(
-            Wall(grid.index(axis), end, _checked(value, sources))
+            _wall(grid, schema, name, (grid.index(axis), end), value)
             for axis, ends in held.items()
             for end, value in _each_end(by_axis.get(axis, 0.0), ends)
             if value is not None
@@ -85,23 +95,35 @@ def _each_end(values: Any, ends: list[int]) -> list[tuple[int, Any]]:
     return [(end, values[-end]) for end in ends]
 
 
-def _checked(value: Any, sources: Sequence[str]) -> float | str:
+def _wall(grid: Grid, schema: Schema, name: str, face: tuple[int, int], value: Any) -> Wall:
+    output, source = schema.outputs[name], None
     if isinstance(value, str):
+        sources = [each for each in schema.inputs if each not in schema.states or schema.history == 1]
         require_choice("parameter or input for a wall", value, sources)
-        return value
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        source = schema.inputs[value]
+        if source.support.face not in (None, face):
+            raise InputError(
+                f"{value!r} sits on the face {source.support.face_name(grid)}, so it cannot hold another wall of "
+                f"{name!r}. Give each end its own value, as in --wall {name}:{grid.names[face[0]]}={value},0."
+            )
+        if source.channels not in (1, output.channels) or source.complex > output.complex:
+            raise InputError(f"{value!r} cannot hold the walls of {name!r}: their numbers of components differ.")
+    elif isinstance(value, numbers.Real) and math.isfinite(value):
+        value = float(value)
+    else:
         raise InputError("A wall's value is a number, or the name of the parameter or input field that holds it.")
-    return float(value)
+    real = output.complex and value != 0 and not (source and source.complex)
+    return Wall(*face, value, parts=(1.0, 0.0) * max(1, output.components) * real)
 
 
-def lift(walls: Walls, query: Query) -> Tensor | float:
-    """The walls' values carried across the domain, in float64, as (sample or 1, *points, component or 1)."""
-    first, grid = walls[0], query.grid
-    if not isinstance(first.value, str) and all(wall.value == first.value for wall in walls):
+def lift(walls: Walls, batch: Batch) -> Tensor | float:
+    """The walls' values carried across the domain, in float64 and in a shape that broadcasts against the output."""
+    first, grid = walls[0], batch.grid
+    if not (isinstance(first.value, str) or first.parts) and all(wall.value == first.value for wall in walls):
         return first.value
-    like = query.like.new_empty(0, dtype=torch.float64)
-    values = [wall.given(query) for wall in walls]
-    if any(wall.is_field(query) for wall in walls) and any(wall.dim != first.dim for wall in walls):
+    like = batch.like.new_empty(0, dtype=torch.float64)
+    values = [wall.given(batch) for wall in walls]
+    if any(wall.is_field(batch) for wall in walls) and any(wall.dim != first.dim for wall in walls):
         smooth = _transfinite(walls, values, grid, like)
         values = [value + (smooth - wall.of(smooth, grid)) for wall, value in zip(walls, values, strict=True)]
     shares = constant(like, _shares, grid, walls)
@@ -110,7 +132,7 @@ def lift(walls: Walls, query: Query) -> Tensor | float:
 
 def _transfinite(walls: Walls, values: Sequence[Tensor | float], grid: Grid, like: Tensor) -> Tensor:
     """Coons's interpolation, axis by axis. It has no kink at corners, and is exact where the walls agree there."""
-    total = like.new_zeros([1] * (grid.ndim + 2))
+    total = like.new_zeros([1] * (grid.ndim + 3))
     for dim in sorted({wall.dim for wall in walls}):
         ends = [(wall, value) for wall, value in zip(walls, values, strict=True) if wall.dim == dim]
         missing = [value - wall.of(total, grid) for wall, value in ends]
@@ -124,18 +146,15 @@ def _along(grid: Grid, dim: int) -> np.ndarray:
     return grid.axes[dim].unit.reshape(-1, *[1] * (grid.ndim - dim))
 
 
-def pin(walls: Walls, values: Tensor, query: Query, coordinates: Sequence[np.ndarray]) -> Tensor:
+def pin(walls: Walls, values: Tensor, batch: Batch, coordinates: Sequence[np.ndarray]) -> Tensor:
     """Restore the numbers on the walls after interpolation to these coordinates, which broadcast as the points do."""
     for wall in sorted(walls, key=lambda wall: wall.rank):
-        if not wall.is_field(query):
-            axis = query.grid.axes[wall.dim]
+        if not wall.is_field(batch):
+            axis = batch.grid.axes[wall.dim]
             on = np.abs(coordinates[wall.dim] - (axis.stop if wall.end else axis.start)) <= 1e-12 * axis.length
-            held = torch.as_tensor(wall.given(query), dtype=values.dtype, device=values.device)
-            values = torch.where(
-                torch.as_tensor(on, device=values.device).reshape(*on.shape, *[1] * (values.ndim - 1 - on.ndim)),
-                held.reshape(-1, *[1] * (values.ndim - 1)),
-                values,
-            )
+            held = torch.as_tensor(wall.given(batch), dtype=values.dtype, device=values.device)
+            held = held.reshape(len(held), *[1] * (values.ndim - 2), -1) if held.ndim else held
+            values = torch.where(torch.as_tensor(on[..., None], device=values.device), held, values)
     return values
 
 
@@ -156,4 +175,4 @@ def _shares(grid: Grid, walls: Walls) -> np.ndarray:
     ranks = (distances == 0) * np.reshape([1 + wall.rank for wall in walls], (-1, *[1] * grid.ndim))
     with np.errstate(divide="ignore"):
         weights = np.where(ranks.any(axis=0), ranks == ranks.max(axis=0), 1 / distances)
-    return (weights / weights.sum(axis=0))[:, None, ..., None]
+    return (weights / weights.sum(axis=0))[:, None, None, ..., None]

@@ -1,100 +1,190 @@
-"""What a caller passes to `predict` or `rollout`, checked and turned into tensors piece by piece."""
+"""What a caller passes to `predict` or `rollout`, checked and turned into batches piece by piece."""
 
 import math
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch, as_tensor, inward
+from fourierop.data.dataset import Dataset
 from fourierop.data.fields import as_field
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
-from fourierop.physics.query import Query
-from fourierop.surrogate.signature import Signature
+from fourierop.schema import Schema
+from fourierop.surrogate.schedules import remembered, require_length, require_spacing
 
 POINTS = 1 << 17  # of all the samples in one pass through the network
 
 
 class Arguments:
-    """Anything given for one sample serves all. A time of shape (sample or 1, frame) asks for `frames` of each."""
+    """Anything given for one sample serves all. A time of shape (sample or 1, frame) asks for `frames` of each.
+
+    A stepper is asked for `steps` frames, and its `time` is the step size. A causal model gives all its schedule's frames.
+    """
 
     def __init__(
-        self, signature: Signature, trained: Grid, inputs: Any, time: Any, params: Any, mask: Any, grid: Grid | None
+        self,
+        schema: Schema,
+        trained: Grid,
+        inputs: Mapping[str, Any] | None = None,
+        time: Any = None,
+        params: Mapping[str, Any] | None = None,
+        mask: Any = None,
+        grid: Grid | None = None,
+        steps: int | None = None,
     ) -> None:
-        inputs, params = _named("input", inputs, signature.inputs), _named("parameter", params, signature.params)
-        if signature.time != (time is not None):
-            said = "needs a time: pass time=…" if signature.time else "was trained without time: leave it out"
-            raise InputError(f"This model {said}.")
-        if mask is not None and not signature.mask:
+        inputs, params = _named("input", inputs, schema.fields), _named("parameter", params, schema.params)
+        if mask is not None and not schema.mask:
             raise InputError("This model was trained without a mask: leave it out.")
-        self.signature = signature
+        self.schema, self.steps = schema, steps or schema.ahead
+        self.labels: np.ndarray | None = None
         self.differentiable = any(isinstance(v, Tensor) for v in (*inputs.values(), time, *params.values()))
-        self.inputs = {name: _array(name, values) for name, values in inputs.items()}
-        self.params = {name: _numbers(name, values, 1) for name, values in params.items()}
-        self.time = None if time is None else _numbers("time", time, 2)
-        self.frames = self.time.shape[1] if self.time is not None and self.time.ndim == 2 else None
+        self.inputs = {name: _array(name, values, schema.inputs[name].complex) for name, values in inputs.items()}
+        self.inputs |= {name: _numbers(name, v, 1 + schema.has_frames(name)) for name, v in params.items()}
         self.mask = None if mask is None else _array("mask", mask)
         if self.mask is not None and len(self.mask.shape) == trained.ndim:
             self.mask = self.mask[None]
-        self.grid = self._grid(signature, trained, grid)
-        named = [*self.inputs.items(), ("time", self.time), *self.params.items(), ("mask", self.mask)]
+        self.grid = self._grid(trained, grid)
+        self.frames, self.time = self._times(time)
+        self.inputs |= {name: self._schedule(name) for name in schema.forcing}
+
+        named = [*self.inputs.items(), ("time", self.time), ("mask", self.mask)]
         counts = {name: values.shape[0] for name, values in named if values is not None}
         self.samples = max(counts.values())
         if not set(counts.values()) <= {1, self.samples} or not self.samples or self.frames == 0:
             listed = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
             raise InputError(
                 f"The numbers of samples differ or are zero: {listed}. Give each the same number, or one for all."
-                + " For several times of every sample, give time the shape (1, frames)." * signature.time
+                + " For several times of every sample, give time the shape (1, frames)." * schema.time
             )
+        for name in schema.forcing:
+            if len(getattr(params.get(name), "shape", ())) == 1 and 1 < self.samples == len(params[name]):
+                raise InputError(
+                    f"{name!r} follows a schedule, and has as many values as there are samples. Give it the shape "
+                    "(1, frame) for one schedule, or (sample, frame)."
+                )
 
-    def _grid(self, signature: Signature, trained: Grid, grid: Grid | None) -> Grid:
+    @classmethod
+    def of(cls, schema: Schema, trained: Grid, data: Dataset, step: Any = None, steps: int | None = None, start: int = 0) -> Self:
+        """A data set's cases. A stepper starts from their frame `start`, and so do its schedules."""
+        if len(data.grids) > 1:
+            raise InputError("These runs lie on several grids, so their answers do not form arrays. Give one at a time.")
+        schema.require_inputs(data.schema)
+        runs, time = np.arange(data.samples), data.time if schema.time or schema.forcing else None
+        given = {name: values for name, values in (data.inputs | data.params).items() if name in schema.inputs}
+        if schema.history:
+            if data.time is None or not 0 <= start <= (data.frames or 0) - schema.history:
+                raise InputError(
+                    f"The model reads {schema.history} frame(s) from frame {start} on, and the data has {data.frames}."
+                )
+            read, time = start + np.arange(schema.history), step
+            require_spacing(data.time[:, read], float(np.mean(schema.step if step is None else step)))
+            if schema.forcing:
+                require_spacing(data.time[:, start:], float(np.mean(schema.step if step is None else step)))
+            for name in schema.states:
+                frames = [data.outputs[name][runs, np.full_like(runs, frame)] for frame in read]
+                given[name] = np.stack(frames, 1) if schema.history > 1 else frames[0]
+            given |= {name: given[name][runs][:, start:] for name in schema.forcing if start}
+        inputs, params = ({name: given[name] for name in names} for names in (schema.fields, schema.params))
+        arguments = cls(schema, trained, inputs, time, params, data.mask if schema.mask else None, data.grid, steps)
+        arguments.labels = data.labels
+        return arguments
+
+    def _grid(self, trained: Grid, grid: Grid | None) -> Grid:
+        """The given one, or else the trained one with the numbers of points that the arrays have."""
         if grid is not None:
-            require_same_domain(grid, trained)
-        for name, values in self.inputs.items():
-            shape, first = tuple(values.shape), 1 + (signature.frames(name) > 1)
-            if grid is None and len(shape) == first + trained.ndim + (signature.inputs[name] > 0):
-                grid = trained.resized(shape[first : first + trained.ndim])
-            if grid is None or shape[1:] != signature.shape(name, grid.shape):
-                wanted = ", ".join(map(str, ("sample", *signature.shape(name, grid.shape if grid else trained.names))))
-                raise InputError(f"{name!r} has shape {shape}, not ({wanted}). A lone sample needs its axis too.")
-        grid = grid or (trained if self.mask is None else trained.resized(self.mask.shape[1:]))
+            if not isinstance(grid, Grid):
+                raise InputError(f"Give the grid as a Grid with the axes {', '.join(trained.names)}.")
+            grid.require_domain_of(trained)
+        points: dict[str, int] = {} if grid is None else dict(zip(grid.names, grid.shape, strict=True))
+        for name, variable in self.schema.fields.items():
+            shape, first = tuple(self.inputs[name].shape), 1 + self.schema.has_frames(name)
+            if len(shape) == first + len(variable.shape(trained.shape)):
+                points = dict(zip(variable.support.own(trained.names), shape[first:], strict=False)) | points
+            frames = ["frame" if variable.timing else variable.reads][: first - 1]
+            wanted = ("sample", *frames, *variable.shape([points.get(axis, axis) for axis in trained.names]))
+            if len(shape) != len(wanted) or any(n != m for n, m in zip(shape, wanted) if m not in ("sample", "frame")):  # noqa: B905
+                said = ", ".join(map(str, wanted))
+                raise InputError(f"{name!r} has shape {shape}, not ({said}). A lone sample needs its axis too.")
+        if self.mask is not None:
+            points = dict(zip(trained.names, self.mask.shape[1:], strict=False)) | points
+        grid = grid or trained.resized([points.get(name, axis.points) for name, axis in trained.items()])
         if self.mask is not None and tuple(self.mask.shape[1:]) != grid.shape:
             raise InputError(
                 f"The mask has shape {tuple(self.mask.shape)}: give {grid.shape}, or that for each sample."
             )
         return grid
 
-    def queries(self, device: torch.device, fixed_mask: Tensor | None) -> Iterator[tuple[slice, Query]]:
+    def _times(self, time: Any) -> tuple[int | None, Any]:
+        """The number of frames that are asked for apart, and the times as (sample or 1, frame)."""
+        schema, usual = self.schema, self.schema.step or 1.0
+        if schema.history:
+            step = _numbers("step", usual if time is None else time, 1)
+            if not schema.time and not np.allclose(as_field("step", step), usual, rtol=1e-3, atol=0):
+                raise InputError(f"This model steps by {usual:g} only. For other steps, train it with `strides` above 1.")
+            counts = np.arange(schema.history + self.steps, dtype=np.float64)
+            return None, step[:, None] * (step.new_tensor(counts) if isinstance(step, Tensor) else counts)
+        if schema.forcing:
+            given = None if time is None else np.atleast_2d(as_field("time", _numbers("time", time, 2)))
+            if given is not None:
+                require_spacing(given, usual)
+            if not schema.memory:
+                return None, None
+            lengths = [self._length(name) + (each.timing == "intervals") for name, each in schema.forcing.items()]
+            frames = min(filter(math.isfinite, lengths), default=None) if given is None else given.shape[1]
+            if frames is None:
+                raise InputError("Give a schedule with a value for each frame, or the frames' times: pass time=….")
+            return int(frames), usual * np.arange(frames)[None]
+        if schema.time != (time is not None):
+            said = "needs a time: pass time=…" if schema.time else "was trained without time: leave it out"
+            raise InputError(f"This model {said}.")
+        if time is None:
+            return None, None
+        time = _numbers("time", time, 2)
+        return (time.shape[1], time) if time.ndim == 2 else (None, time[:, None])
+
+    def _length(self, name: str) -> float:
+        """Of a schedule. One number holds for ever."""
+        shape = self.inputs[name].shape
+        return shape[1] if len(shape) > 1 else math.inf if shape == (1,) else shape[0]
+
+    def _schedule(self, name: str) -> Any:
+        frames, values = 0 if self.time is None else self.time.shape[1], self.inputs[name]
+        if math.isinf(length := self._length(name)):
+            return values[np.zeros((1, self.schema.needs(name, frames)), int)]
+        require_length(self.schema, name, int(length), frames)
+        return values[None] if len(values.shape) == 1 else values
+
+    def batches(self, device: torch.device, fixed_mask: Tensor | None = None) -> Iterator[tuple[slice, Batch]]:
         """Pieces of bounded size, with their rows. Row `i` is frame `i % frames` of sample `i // frames`."""
-        frames, size = self.frames or 1, max(1, POINTS // self.grid.size)
+        schema, frames = self.schema, self.frames or 1
+        longest = max((self.inputs[name].shape[1] for name in schema.forcing if name in schema.fields), default=1)
+        size = max(1, POINTS // (self.grid.size * math.ceil(longest / 64)))
         total, mask = self.samples * frames, fixed_mask if self.mask is None else self.mask
         for start in range(0, total, size):
             rows = slice(start, min(start + size, total))
             numbers = np.arange(rows.start, rows.stop)
-            samples = numbers // frames if frames > 1 else numbers
+            samples, own = np.divmod(numbers, frames)
             take = partial(_take, samples=samples, rows=rows, total=total, device=device)
             time = None
-            if self.time is not None:
-                time = (
-                    take(self.time)
-                    if not self.frames
-                    else take(self.time.reshape(-1), samples=numbers % (len(self.time) * frames))
-                )
-            query = Query(
-                self.grid,
-                {name: take(values) for name, values in self.inputs.items()},
-                time,
-                {name: take(values) for name, values in self.params.items()},
-                None if mask is None else _checked_mask(take(mask), samples),
-            )
-            _require_finite(self.signature, query, samples)
-            yield rows, query
+            if self.time is not None and self.frames:
+                time = take(self.time.reshape(-1, 1), samples=numbers % (len(self.time) * frames))
+            elif self.time is not None:
+                time = take(self.time)
+            inputs = {k: inward(schema.inputs[k], take(v), schema.has_frames(k)) for k, v in self.inputs.items()}
+            labels = samples if self.labels is None else self.labels[samples]
+            batch = Batch(schema, self.grid, inputs, {}, time, None, labels)
+            if mask is not None:
+                batch = batch._replace(mask=_checked_mask(take(mask), batch)[:, None, ..., None])
+            require_finite(batch)
+            yield rows, remembered(batch, own)
 
 
-def _named(what: str, given: Any, wanted: Any) -> dict[str, Any]:
+def _named(what: str, given: Any, wanted: Mapping[str, object]) -> dict[str, Any]:
     given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise InputError(f"Give each {what} by name, as in {{{next(iter(wanted), 'name')!r}: values}}.")
@@ -105,8 +195,10 @@ def _named(what: str, given: Any, wanted: Any) -> dict[str, Any]:
     return {name: given[name] for name in wanted}
 
 
-def _array(name: str, values: Any) -> Any:
-    return values if isinstance(values, Tensor) and not values.is_complex() else as_field(name, values)
+def _array(name: str, values: Any, complex_allowed: bool = False) -> Any:
+    if isinstance(values, Tensor) and (complex_allowed or not values.is_complex()):
+        return values
+    return as_field(name, values, real=not complex_allowed)
 
 
 def _numbers(name: str, values: Any, most: int) -> Any:
@@ -124,42 +216,21 @@ def _take(values: Any, samples: np.ndarray, rows: slice, total: int, device: tor
     return piece.to(device, torch.promote_types(piece.dtype, torch.float32))
 
 
-def as_tensor(values: np.ndarray) -> Tensor:
-    """In a floating type that holds the values, and in the byte order and strides that torch takes."""
-    wide = values.dtype.itemsize > (4 if values.dtype.kind == "f" else 2)
-    values = np.asarray(values, np.float64 if wide else np.float32, order="C")
-    return torch.from_numpy(values if values.flags.writeable and min(values.strides) >= 0 else values.copy())
-
-
-def _checked_mask(values: Tensor, samples: np.ndarray) -> Tensor:
+def _checked_mask(values: Tensor, batch: Batch) -> Tensor:
     mask = values == 1
     fine = (mask | (values == 0)).flatten(1).all(1) & mask.flatten(1).any(1)
     if not fine.all():
         raise InputError(
-            f"The mask of sample {samples[int(fine.int().argmin())]} must hold 1 (or true) on the cells that count, "
+            f"The mask of sample {batch.label(int(fine.int().argmin()))} must hold 1 (or true) on the cells that count, "
             "of which there must be some, and 0 on the others."
         )
     return mask
 
 
-def _require_finite(signature: Signature, query: Query, samples: np.ndarray) -> None:
-    for name, values in [*query.inputs.items(), ("time", query.time), *query.params.items()]:
+def require_finite(batch: Batch) -> None:
+    for name, values in [*batch.inputs.items(), ("time", batch.time)]:
         if values is not None and not math.isfinite(values.detach().sum()):
-            fine = values.isfinite()
-            if query.mask is not None and values.ndim > 1:
-                fine |= ~signature.spread(name, query.mask)
+            fine = batch.masked(values).isfinite().flatten(1).all(dim=1)
             if not fine.all():
-                sample = samples[int(fine.reshape(len(fine), -1).all(dim=1).int().argmin())]
+                sample = batch.label(int(fine.int().argmin()))
                 raise InputError(f"{name!r} holds NaN or infinity in sample {sample}. Remove or mend that sample.")
-
-
-def require_same_domain(grid: Grid, trained: Grid) -> None:
-    if not isinstance(grid, Grid) or grid.ndim != trained.ndim:
-        raise InputError(f"Give the grid as a Grid with the axes {', '.join(trained.names)}.")
-    for axis, (name, own) in zip(grid, trained.items(), strict=True):
-        same = max(abs(axis.start - own.start), abs(axis.stop - own.stop)) <= 1e-6 * own.length
-        if not same or axis.boundary != own.boundary or grid.names != trained.names:
-            raise InputError(
-                f"The model holds for its own domain only: axis {name!r} must run from {own.start:g} to "
-                f"{own.stop:g} with the boundary {own.boundary!r}. Its points may sit anywhere in that."
-            )

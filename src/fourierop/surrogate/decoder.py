@@ -1,4 +1,4 @@
-"""From standardised channels to an output field that meets its constraints."""
+"""From standardised channels to an output on its own support, which meets its constraints."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
 from fourierop.physics.envelope import Envelope, variables
-from fourierop.physics.query import Query
-from fourierop.physics.walls import LAYER, Walls, fade, lift
+from fourierop.physics.walls import LAYER, Walls, fade, lift, on_face
+from fourierop.support import Support
 from fourierop.surrogate.scale import Scale
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """One output: base + size × (linear part + gain × envelope × network), where the base holds the walls' values.
-
-    Tensors here are ([frame,] sample, *points, component), or broadcast against that.
-    """
+    """One output: base + size × (linear part + gain × envelope × network), where the base holds the walls' values."""
 
     scale: Scale
     walls: Walls = ()
@@ -29,46 +27,57 @@ class Decoder:
     conserved: bool = False
     layer: float = LAYER
 
-    def base(self, query: Query) -> Tensor | float:
+    def base(self, batch: Batch) -> Tensor | float:
         if self.walls:
-            return lift(self.walls, query)
+            return lift(self.walls, batch)
         offset = self.scale.offset
-        return offset[0] if len(offset) == 1 else self.scale.offsets(query.like.new_empty(0, dtype=torch.float64))
+        return offset[0] if len(offset) == 1 else self.scale.offsets(batch.like.new_empty(0, dtype=torch.float64))
 
-    def factor(self, query: Query, envelope: Envelope | None, like: Tensor) -> Tensor | float:
+    def factor(self, batch: Batch, envelope: Envelope | None, like: Tensor) -> Tensor | float:
         """What multiplies the network's output."""
         if envelope is not None:
-            return self.gain * envelope(variables(query))[..., None].to(like.dtype)
-        return constant(like, _fade, query.grid, self.walls, self.layer, self.gain) if self.walls else self.gain
+            return self.gain * envelope(variables(batch)).to(like.dtype)
+        return constant(like, _fade, batch.grid, self.walls, self.layer, self.gain) if self.walls else self.gain
 
-    def physical(self, standard: Tensor, base: Tensor | float, latest: Tensor | None, query: Query) -> Tensor:
-        """`standard` has the dtype that the result should have, and `latest` is a stepper's last frame."""
+    def physical(self, standard: Tensor, base: Tensor | float, latest: Tensor | None, batch: Batch) -> Tensor:
+        """`standard` has the dtype that the result should have, and `latest` is a state's last frame."""
         base = base.to(standard.dtype) if isinstance(base, Tensor) else base
         latest = None if latest is None else latest.to(standard.dtype)
         values = standard * self.scale.sizes(standard)
         if latest is not None and self.persistent:
             values = values + (latest - base)
         if self.walls:
-            values = values * constant(values, _off_walls, query.grid, self.walls)
+            values = values * constant(values, _off_walls, batch.grid, self.walls)
         if isinstance(base, Tensor) or base:
             values = values + base
         if latest is not None and self.conserved:
-            values = self._with_integral_of(latest, values, query)
-        return values if query.mask is None else torch.where(query.mask[..., None], values, 0)
+            values = self._with_integral_of(latest, values, batch)
+        return batch.masked(values)
 
-    def _with_integral_of(self, latest: Tensor, values: Tensor, query: Query) -> Tensor:
-        points = tuple(range(-1 - query.grid.ndim, -1))
-        weights = constant(values, Grid.weights, query.grid)[..., None]
-        room, lost = constant(values, _fade, query.grid, self.walls, self.layer, 1.0), latest - values
-        if query.mask is not None:
-            room, lost = (torch.where(query.mask[..., None], each, 0) for each in (room, lost))
-        return values + room * (
-            (weights * lost).sum(points, True) / (weights * room).sum(points, True).clamp(min=1e-30)
-        )
+    def _with_integral_of(self, latest: Tensor, values: Tensor, batch: Batch) -> Tensor:
+        room = batch.masked(constant(values, _fade, batch.grid, self.walls, self.layer, 1.0))
+        lost, nowhere = latest - values, Support.nowhere(batch.grid)
+        return values + room * (head(nowhere, lost, batch) / head(nowhere, room, batch).clamp(min=1e-30))
+
+
+def head(support: Support, values: Tensor, batch: Batch) -> Tensor:
+    """From the whole domain to a support: the values on its face, and their mean along any other axis that it lacks."""
+    if support.whole:
+        return values
+    grid, weights = batch.grid, constant(values, _weights, batch.grid)
+    values, weights = batch.masked(values), batch.masked(weights)
+    if support.face:
+        values, weights = on_face(values, grid, *support.face), weights.narrow(2 + support.face[0], -support.face[1], 1)
+    lacks = tuple(dim for dim, on in enumerate(support.along, 2) if not on)
+    return (weights * values).sum(lacks, True) / weights.sum(lacks, True).clamp(min=1e-30)
+
+
+def _weights(grid: Grid) -> np.ndarray:
+    return grid.weights()[None, None, ..., None]
 
 
 def _fade(grid: Grid, walls: Walls, layer: float, gain: float) -> np.ndarray:
-    return gain * fade(grid, walls, layer)[..., None]
+    return gain * fade(grid, walls, layer)[None, None, ..., None]
 
 
 def _off_walls(grid: Grid, walls: Walls) -> np.ndarray:

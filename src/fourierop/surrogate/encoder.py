@@ -1,4 +1,4 @@
-"""From a query in physical units to a network's channels and scalars."""
+"""From a batch in physical units to a network's channels and scalars."""
 
 import math
 from collections.abc import Mapping
@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
-from fourierop.physics.query import Query
+from fourierop.schema import Schema
 from fourierop.surrogate.scale import Scale
-from fourierop.surrogate.signature import Signature
+
+REACH = 0.1  # the share of an axis over which an input on a face fades
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Span:
 class Encoder:
     """`spans` holds the time's, then each parameter's. `lifted` are the outputs whose walls differ between samples."""
 
-    signature: Signature
+    schema: Schema
     scales: dict[str, Scale]
     spans: list[Span]
     lifted: dict[str, Scale]
@@ -50,60 +52,68 @@ class Encoder:
     early: float = 1e-3  # the share of the time range that the logarithmic feature resolves
 
     @property
+    def names(self) -> list[str]:
+        """The input field behind each of the leading channels."""
+        counts = {name: v.reads * v.channels * (1 + bool(v.support.face)) for name, v in self.schema.fields.items()}
+        return [name for name, count in counts.items() for _ in range(count)]
+
+    @property
     def field_channels(self) -> int:
-        given = sum(self.signature.frames(name) * max(1, n) for name, n in self.signature.inputs.items())
-        return given + sum(len(scale.size) for scale in self.lifted.values()) + self.signature.mask
+        return len(self.names) + sum(len(scale.size) for scale in self.lifted.values()) + self.schema.mask
 
     @property
     def scalars(self) -> int:
-        return len(self.signature.params) + self.signature.time * (self.cosines or (3 if self.gates else 1))
+        of_time = self.schema.time * (self.cosines or (3 if self.gates else 1))
+        return of_time + sum(each.reads for each in self.schema.params.values())
 
     def channels(self, grid: Grid) -> int:
         """The network's input channels."""
         placed = sum(on * (1 + axis.periodic) for on, axis in zip(self.position, grid, strict=True))
         return self.field_channels + placed + self.scalars * (not self.gates)
 
-    def fields(self, query: Query, lifts: Mapping[str, Tensor | float], dtype: torch.dtype) -> Tensor:
-        """(sample, *points, field_channels), zero on masked cells."""
-        shape = (query.like.shape[0], *query.grid.shape)
-        pieces = []
-        for name, components in self.signature.inputs.items():
-            values = query.inputs[name]
-            values = self.scales[name].standardised(values if components else values[..., None]).to(dtype)
-            pieces.append(values.movedim(1, -2).flatten(-2) if self.signature.frames(name) > 1 else values)
+    def fields(self, batch: Batch, lifts: Mapping[str, Tensor | float], dtype: torch.dtype) -> Tensor:
+        """(sample, *points, field_channels), zero on masked cells. An input is constant along the axes that it lacks."""
+        shape, pieces = (batch.like.shape[0], 1, *batch.grid.shape), []
+        for name, variable in self.schema.fields.items():
+            values = self.scales[name].standardised(batch.inputs[name]).to(dtype)
+            values = values.movedim(1, -2).flatten(-2)[:, None] if variable.reads > 1 else values
+            pieces.append(values if variable.support.whole else values.expand(*shape, -1))
+            if face := variable.support.face:  # beside the wall it excites every mode, as a flux through it does
+                pieces.append(pieces[-1] * constant(values, _beside, batch.grid, *face))
         for name, scale in self.lifted.items():
             pieces.append(scale.standardised(torch.as_tensor(lifts[name])).to(dtype).expand(*shape, len(scale.size)))
-        if query.mask is not None:
-            kept = query.mask[..., None]
-            pieces = [*(torch.where(kept, piece, 0) for piece in pieces), kept.to(dtype)]
+        if batch.mask is not None:
+            pieces = [*map(batch.masked, pieces), batch.mask.to(dtype)]
         if not pieces:
-            return query.like.new_zeros((*shape, 0), dtype=dtype)
-        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1)
+            return batch.like.new_zeros((shape[0], *shape[2:], 0), dtype=dtype)
+        return (pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1))[:, 0]
 
-    def units(self, query: Query) -> Tensor | None:
-        """(sample, scalar): the time and the parameters within their spans, in float64."""
-        given = [query.time] * self.signature.time + [query.params[name] for name in self.signature.params]
-        units = [span.unit(v.double()) for span, v in zip(self.spans, given, strict=True) if v is not None]
-        return torch.stack(units, dim=-1) if units else None
+    def units(self, batch: Batch) -> Tensor | None:
+        """(sample, scalar): the time, and each frame read of each parameter, within their spans and in float64."""
+        given = [batch.time] * self.schema.time + [batch.inputs[name] for name in self.schema.params]
+        units = [span.unit(v.flatten(1).double()) for span, v in zip(self.spans, given, strict=True) if v is not None]
+        if self.schema.time and self.schema.memory:  # past the record, the start is taken to be forgotten
+            units[0] = units[0].clamp(max=1)
+        return None if not units else units[0] if len(units) == 1 else torch.cat(units, dim=-1)
 
-    def for_network(self, query: Query, fields: Tensor, units: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def for_network(self, batch: Batch, fields: Tensor, units: Tensor | None) -> tuple[Tensor, Tensor | None]:
         pieces = [fields]
         if any(self.position):
-            position = constant(fields, _position, query.grid, tuple(self.position))
+            position = constant(fields, _position, batch.grid, tuple(self.position))
             pieces.append(position.expand(*fields.shape[:-1], -1))
-        scalars = None if units is None else self._features(query, units).to(fields.dtype)
+        scalars = None if units is None else self._features(batch, units).to(fields.dtype)
         if scalars is not None and not self.gates:
-            spread = scalars.reshape(-1, *[1] * query.grid.ndim, self.scalars)
+            spread = scalars.reshape(-1, *[1] * batch.grid.ndim, self.scalars)
             pieces, scalars = [*pieces, spread.expand(*fields.shape[:-1], -1)], None
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1), scalars
 
-    def _features(self, query: Query, units: Tensor) -> Tensor:
-        if self.cosines and query.time is not None:
+    def _features(self, batch: Batch, units: Tensor) -> Tensor:
+        if self.cosines and batch.time is not None:
             frequencies = constant(units, np.arange, 1, self.cosines + 1) * (2 * math.pi / self.period)
-            return torch.cat([(query.time[:, None] * frequencies).cos(), 2 * units[:, 1:] - 1], dim=-1)
+            return torch.cat([(batch.time * frequencies).cos(), 2 * units[:, 1:] - 1], dim=-1)
         if not self.gates:
             return units
-        if self.signature.time:  # roots and logarithms spread out the early times, when fine detail decays
+        if self.schema.time:  # roots and logarithms spread out the early times, when fine detail decays
             since = units[:, :1].clamp(min=0) + self.early
             units = torch.cat([units, since.sqrt(), 1 - since.log() / math.log(self.early)], dim=-1)
         return 2 * units - 1
@@ -116,3 +126,7 @@ def _position(grid: Grid, wanted: tuple[bool, ...]) -> np.ndarray:
         if on:
             channels += [np.cos(2 * np.pi * unit), np.sin(2 * np.pi * unit)] if axis.periodic else [2 * unit - 1]
     return np.stack(channels, axis=-1)
+
+
+def _beside(grid: Grid, dim: int, end: int) -> np.ndarray:
+    return 2 * np.exp(-np.abs(grid.axes[dim].unit - end) / REACH).reshape(-1, *[1] * (grid.ndim - dim))

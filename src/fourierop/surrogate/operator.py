@@ -1,24 +1,24 @@
 """The whole differentiable model, from physical inputs to physical outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import Grid
 from fourierop.models import NETWORKS, network_class
 from fourierop.models.network import Network
 from fourierop.physics.envelope import Envelope
-from fourierop.physics.query import Answer, Query
 from fourierop.physics.walls import Wall
-from fourierop.surrogate.decoder import Decoder
+from fourierop.schema import Schema
+from fourierop.surrogate.decoder import Decoder, head
 from fourierop.surrogate.encoder import Encoder, Span
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.scale import Scale
-from fourierop.surrogate.signature import Signature
 
 
 class Operator(nn.Module):
@@ -33,9 +33,9 @@ class Operator(nn.Module):
         network: Network | None = None,
     ) -> None:
         super().__init__()
-        self.grid, self.encoder, self.signature, self.decoders = grid, encoder, encoder.signature, dict(decoders)
+        self.grid, self.encoder, self.schema, self.decoders = grid, encoder, encoder.schema, dict(decoders)
         self.linear, self.network = linear, network
-        names = [*grid.names, *["t"] * self.signature.time, *self.signature.params]
+        names = [*grid.names, *["t"] * self.schema.time, *self.schema.params]
         self.envelopes = {name: Envelope(d.envelope, names) for name, d in decoders.items() if d.envelope is not None}
         self.widths = [len(decoder.scale.size) for decoder in decoders.values()]
         self._double = any(decoder.scale.needs_double for decoder in decoders.values())
@@ -44,16 +44,16 @@ class Operator(nn.Module):
         )  # follows `to`, and so tells the dtype
         self.anchor: Tensor
 
-    def forward(self, query: Query) -> dict[str, Tensor]:
-        """Each output as (sample, *points[, component]), with a frame axis second if it steps several frames ahead."""
-        bases, fields, units = self.encode(query)
-        linear = self._linear(fields, units, query.grid)
+    def forward(self, batch: Batch) -> Batch:
+        """One pass: the batch with its outputs, which have `ahead` frames."""
+        bases, fields, units = self.encode(batch)
+        linear = self._linear(fields, units, batch.grid)
         learned = None
         if self.network is not None:
-            learned = self.network(*self.encoder.for_network(query, fields, units), query.grid).to(fields.dtype)
+            learned = self.network(*self.encoder.for_network(batch, fields, units), batch.grid).to(fields.dtype)
         elif linear is None:
-            linear = fields.new_zeros(*fields.shape[:-1], self.signature.out_channels)
-        return self.decode(query, bases, linear, learned)
+            linear = fields.new_zeros(*fields.shape[:-1], self.schema.out_channels)
+        return batch._replace(outputs=self.decode(batch, bases, linear, learned))
 
     def _linear(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor | None:
         if self.linear is None:
@@ -63,65 +63,39 @@ class Operator(nn.Module):
         with torch.autocast(fields.device.type, enabled=False):  # bfloat16's rounding would exceed what it leaves
             return self.linear(fields, units, grid)
 
-    def encode(self, query: Query) -> tuple[dict[str, Tensor | float], Tensor, Tensor | None]:
+    def encode(self, batch: Batch) -> tuple[dict[str, Tensor | float], Tensor, Tensor | None]:
         """Each output's base, the standardised fields, and the scalars within their spans."""
-        bases = {name: decoder.base(query) for name, decoder in self.decoders.items()}
-        return bases, self.encoder.fields(query, bases, self.anchor.dtype), self.encoder.units(query)
+        bases = {name: decoder.base(batch) for name, decoder in self.decoders.items()}
+        return bases, self.encoder.fields(batch, bases, self.anchor.dtype), self.encoder.units(batch)
 
     def decode(
-        self, query: Query, bases: Mapping[str, Tensor | float], linear: Tensor | None, learned: Tensor | None
+        self, batch: Batch, bases: Mapping[str, Tensor | float], linear: Tensor | None, learned: Tensor | None
     ) -> dict[str, Tensor]:
-        signature = self.signature
-        double = self._double or any(values.dtype == torch.float64 for values in query.inputs.values())
-        outputs = {}
-        for (name, decoder), part, rest in zip(
-            self.decoders.items(), self._split(linear), self._split(learned), strict=True
-        ):
-            if rest is not None:
-                rest = rest * decoder.factor(query, self.envelopes.get(name), rest)
+        schema, outputs = self.schema, {}
+        double = self._double or any(batch.inputs[name].dtype == torch.float64 for name in schema.fields)
+        parts, rests = ({} if each is None else self.split(each) for each in (linear, learned))
+        for name, decoder in self.decoders.items():
+            part = parts.get(name)
+            if (rest := rests.get(name)) is not None:
+                rest = rest * decoder.factor(batch, self.envelopes.get(name), rest)
                 part = rest if part is None else part + rest
-            latest, vector = None, signature.outputs[name]
-            if signature.history:
-                latest = signature.latest(name, query.inputs[name])
-                latest = latest if vector else latest[..., None]
-            values = decoder.physical(part.double() if double else part, bases[name], latest, query)
-            values = values.transpose(0, 1) if signature.ahead > 1 else values
-            outputs[name] = values if vector else values.squeeze(-1)
+            assert part is not None
+            part = head(schema.outputs[name].support, part, batch)
+            latest = batch.inputs[name][:, -1:] if name in schema.states else None
+            outputs[name] = decoder.physical(part.double() if double else part, bases[name], latest, batch)
         return outputs
 
-    def _split(self, channels: Tensor | None) -> Any:
-        """Each output's channels, with the frames first where there are several."""
-        if channels is None:
-            return [None] * len(self.widths)
-        if self.signature.ahead > 1:
-            channels = channels.unflatten(-1, (self.signature.ahead, -1)).movedim(-2, 0)
-        return channels.split(self.widths, dim=-1) if len(self.widths) > 1 else [channels]
+    def split(self, channels: Tensor) -> dict[str, Tensor]:
+        """A network's (sample, *points, channel) as each output's (sample, frame, *points, channel)."""
+        ahead = self.schema.ahead
+        frames = channels.unflatten(-1, (ahead, -1)).movedim(-2, 1) if ahead > 1 else channels[:, None]
+        pieces = frames.split(self.widths, dim=-1) if len(self.widths) > 1 else [frames]
+        return dict(zip(self.decoders, pieces, strict=True))
 
-    def standardised(self, fields: Mapping[str, Tensor]) -> Tensor:
-        """Differences of outputs as the channels that would cause them: the inverse of `decode`'s scaling."""
-        pieces = []
-        for name, decoder in self.decoders.items():
-            values = fields[name] if self.signature.outputs[name] else fields[name][..., None]
-            pieces.append(values / decoder.scale.sizes(values))
-        channels = torch.cat(pieces, dim=-1)
-        return channels.movedim(1, -2).flatten(-2) if self.signature.ahead > 1 else channels
-
-    def march(
-        self, query: Query, passes: int, steps: Tensor | None = None, forward: Answer | None = None
-    ) -> Iterator[dict[str, Tensor]]:
-        """Feed a stepper its own frames. Yields (sample, ahead, *points); `steps` is (sample, pass) where they vary."""
-        signature = self.signature
-        for number in range(passes):
-            outputs = (forward or self)(query if steps is None else query._replace(time=steps[:, number]))
-            frames = outputs if signature.ahead > 1 else {name: v[:, None] for name, v in outputs.items()}
-            yield frames
-            inputs = dict(query.inputs)
-            for name, new in frames.items():
-                if signature.history > 1:
-                    inputs[name] = torch.cat([inputs[name], new], dim=1)[:, -signature.history :]
-                else:
-                    inputs[name] = new[:, -1]
-            query = query._replace(inputs=inputs)
+    def standardised(self, changes: Mapping[str, Tensor], grid: Grid) -> Tensor:
+        """Changes of one pass's outputs as the channels that would cause them: the inverse of `decode`'s scaling."""
+        pieces = [changes[name] / decoder.scale.sizes(changes[name]) for name, decoder in self.decoders.items()]
+        return torch.cat([each.expand(-1, -1, *grid.shape, -1) for each in pieces], -1).movedim(1, -2).flatten(-2)
 
     def settings(self) -> dict[str, Any]:
         """All but the weights, as values that JSON can hold."""
@@ -142,12 +116,16 @@ class Operator(nn.Module):
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         grid, said = Grid.from_json(settings["grid"]), settings["encoder"]
         parts: dict[str, Any] = {k: {n: Scale(**s) for n, s in said[k].items()} for k in ("scales", "lifted")}
-        parts |= {"signature": Signature(**said["signature"]), "spans": [Span(**span) for span in said["spans"]]}
+        parts |= {"schema": Schema.from_json(said["schema"]), "spans": [Span(**span) for span in said["spans"]]}
         decoders = {
-            name: Decoder(**d | {"scale": Scale(**d["scale"]), "walls": tuple(Wall(**wall) for wall in d["walls"])})
+            name: Decoder(**d | {"scale": Scale(**d["scale"]), "walls": tuple(map(_wall, d["walls"]))})
             for name, d in settings["decoders"].items()
         }
         linear = settings["linear"] and LinearPart(grid, **settings["linear"])
         arguments = dict(settings["network"] or {})
         network = network_class(arguments.pop("kind"))(grid, **arguments) if arguments else None
         return cls(grid, Encoder(**said | parts), decoders, linear, network)
+
+
+def _wall(said: Mapping[str, Any]) -> Wall:
+    return Wall(**{**said, "parts": tuple(said.get("parts", ()))})

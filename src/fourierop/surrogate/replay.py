@@ -1,4 +1,4 @@
-"""Small queries that keep coming, at the cost of their arithmetic alone.
+"""Small batches that keep coming, at the cost of their arithmetic alone.
 
 Most of a small prediction's time goes to Python, reshaping and allocation. As a CUDA graph does, this records the
 kernels of one call, and then runs them again on fixed buffers. The weights are read in place, so they may change.
@@ -16,15 +16,16 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fourierop.physics.query import Answer, Query
+from fourierop.batch import Batch
 
-MOST_POINTS = 1 << 13  # in a query; beyond this the kernels outlast the rest
+Answer = Callable[[Batch], dict[str, Tensor]]
+MOST_POINTS = 1 << 13  # in a batch; beyond this the kernels outlast the rest
 RECORD_AFTER = 8  # calls alike in a row; recording costs about as much as these
 aten = torch.ops.aten
 
 
 class Replay:
-    """Calls a function of queries, whose steps depend on nothing but `module` and the query's shapes."""
+    """Calls a function of batches, whose steps depend on nothing but `module` and the batch's shapes."""
 
     def __init__(self) -> None:
         self._lock, self._calls = threading.Lock(), 0
@@ -34,19 +35,19 @@ class Replay:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Replay, ()  # a copy has other weights to read
 
-    def __call__(self, function: Answer, module: nn.Module, query: Query) -> dict[str, Tensor]:
-        given = query.tensors()
+    def __call__(self, function: Answer, module: nn.Module, batch: Batch) -> dict[str, Tensor]:
+        given = batch.tensors()
         plain = given[0].is_cpu and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-        if not plain or given[0].shape[0] * query.grid.size > MOST_POINTS or not self._lock.acquire(blocking=False):
-            return function(query)
+        if not plain or given[0].shape[0] * batch.grid.size > MOST_POINTS or not self._lock.acquire(blocking=False):
+            return function(batch)
         try:
-            key = (module, query.grid, [(tensor.shape, tensor.dtype) for tensor in given])
+            key = (module, batch.grid, [(tensor.shape, tensor.dtype) for tensor in given])
             if key != self._key or (self._recording is not None and self._recording.is_stale()):
                 self._key, self._calls, self._recording = key, 0, None
             self._calls += 1
             if self._calls == RECORD_AFTER:
-                self._recording = _Recording.of(function, module, query)
-            return function(query) if self._recording is None else self._recording.run(given)
+                self._recording = _Recording.of(function, module, batch)
+            return function(batch) if self._recording is None else self._recording.run(given)
         finally:
             self._lock.release()
 
@@ -101,17 +102,17 @@ class _Recording:
         self._addresses = [weight.data_ptr() for weight in self._weights]
 
     @classmethod
-    def of(cls, function: Answer, module: nn.Module, query: Query) -> "_Recording | None":
+    def of(cls, function: Answer, module: nn.Module, batch: Batch) -> "_Recording | None":
         """None where the steps depend on the values, or anything else keeps a repeat from giving the same result."""
         with torch.inference_mode(False), torch.no_grad():
-            own = query.map(lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
+            own = batch.map(lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
             with _Recorder() as recorder:
                 outputs = function(own)
             if not all(_repeatable(operation, result) for operation, _, _, result in recorder.steps):
                 return None
             try:
                 recording = cls(recorder.steps, own.tensors(), outputs, module)
-                found = recording.run(query.tensors())
+                found = recording.run(batch.tensors())
             except (RuntimeError, TypeError):
                 return None
         return recording if all(_agree(found[name], values) for name, values in outputs.items()) else None

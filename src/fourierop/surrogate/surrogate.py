@@ -1,31 +1,34 @@
 """A trained model as its user meets it."""
 
-import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fourierop.data.fields import as_field
+from fourierop.batch import Batch, outward
+from fourierop.data.dataset import Dataset
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 from fourierop.files import PathLike
 from fourierop.grid import Grid
 from fourierop.memory import require_memory
-from fourierop.physics.query import Answer, Query
-from fourierop.physics.resampling import coordinates, resample
-from fourierop.physics.walls import pin
+from fourierop.schema import Schema
 from fourierop.surrogate import storage
 from fourierop.surrogate.arguments import POINTS, Arguments
-from fourierop.surrogate.bands import Bands, bounded, required
+from fourierop.surrogate.bands import Bands, required
 from fourierop.surrogate.coverage import Coverage, probed
+from fourierop.surrogate.interpolation import moved
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.replay import Replay
-from fourierop.surrogate.signature import Signature
+from fourierop.surrogate.rollout import passes
+
+Inputs = Mapping[str, Any] | Dataset | None
+Reader = Callable[[Batch, int], dict[str, Tensor]]  # from a pass and its number to results as (sample, frame, ...)
 
 BLOWN_UP = 1e3  # times the size of the training fields
 BEYOND = 4  # times the length of the rollouts that validation saw
@@ -54,12 +57,12 @@ class Surrogate:
         return self.operator.grid
 
     @property
-    def signature(self) -> Signature:
-        return self.operator.signature
+    def schema(self) -> Schema:
+        return self.operator.schema
 
     def __repr__(self) -> str:
-        given = [*self.signature.inputs, *["time"] * self.signature.time, *self.signature.params]
-        return f"Surrogate({given} -> {list(self.signature.outputs)}, trained on {self.grid.shape})"
+        given = [*self.schema.fields, *["time"] * self.schema.time, *self.schema.params]
+        return f"Surrogate({given} -> {list(self.schema.outputs)}, trained on {self.grid.shape})"
 
     def to(self, device: str | torch.device) -> Self:
         for module in self._modules().values():
@@ -68,7 +71,7 @@ class Surrogate:
 
     def predict(
         self,
-        inputs: Mapping[str, Any] | None = None,
+        inputs: Inputs = None,
         time: Any = None,
         params: Mapping[str, Any] | None = None,
         *,
@@ -87,52 +90,50 @@ class Surrogate:
         (point, axis). `check` warns with `ExtrapolationWarning` of anything that training did not cover.
         An `interval` such as 0.9 adds NAME_lower and NAME_upper, which hold that share of the true values; with
         `whole_field`, that share of the fields at all their points.
+
+        A schedule has a frame axis second, and a causal model gives an output for each of its frames. A `Dataset` may
+        stand for the inputs, time, parameters, mask and grid.
         """
-        if self.signature.history:
-            time = self._step(time)
-        arguments = Arguments(self.signature, self.grid, inputs, time, params, mask, grid)
-        if at is not None and (self.signature.mask or self.signature.ahead > 1):
-            raise InputError("`at` cannot interpolate across a mask or several frames. Give finer inputs instead.")
-        if interval is not None or whole_field:
-            factor = required(self.bands).factor(interval, whole_field)
-            return self.answer(arguments, lambda query: self._banded(query, factor, at), check)
-        if at is None:
-            return self.answer(arguments, self._outputs, check)
-        return self.answer(arguments, lambda query: self._moved(self._outputs(query), query, at), check)
+        arguments = self.arguments(inputs, time, params, mask, grid)
+        return self.answer(arguments, self._reader(at, interval, whole_field), check, self.schema.ahead > 1)
 
     def rollout(
         self,
-        inputs: Mapping[str, Any],
+        inputs: Inputs,
         steps: int,
         params: Mapping[str, Any] | None = None,
         *,
         step: Any = None,
+        start: int = 0,
         mask: Any = None,
         grid: Grid | None = None,
+        at: Any = None,
+        interval: float | None = None,
+        whole_field: bool = False,
         check: bool = True,
     ) -> dict[str, Any]:
         """The `steps` frames that follow the given ones, as (sample, steps, *points[, component]).
 
-        An evolving field is (sample, *points), or (sample, history, *points) for a model that reads several frames.
-        `step` is the step size, for a model that was trained on several. Raises `DivergenceError` if it blows up.
+        An evolving field is (sample, *points), or (sample, history, *points) for a model that reads several frames. A
+        schedule is (sample, frame, ...), from the first given frame on. `Trajectories` may stand for all of those, from
+        their frame `start`. `step` is the step size, for a model that was trained on several. The other keywords are
+        those of `predict`. Raises `DivergenceError` if it blows up.
         """
-        if not self.signature.history:
+        if not self.schema.history:
             raise InputError("This model does not step in time. Use predict, or train on trajectories.")
         if not isinstance(steps, int | np.integer) or steps < 1:
             raise InputError(f"The number of steps must be a whole number, at least 1, not {steps!r}.")
-        if step is not None and len(as_field("step", step).shape) > 1:
-            raise InputError("Give the step size as one number, or one for each sample.")
-        arguments = Arguments(self.signature, self.grid, inputs, self._step(step), params, mask, grid)
-        values = arguments.samples * steps * arguments.grid.size * self.signature.out_channels / self.signature.ahead
-        if check and steps > BEYOND * (judged := self.summary.get("validation_steps") or steps):
-            said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
-            warnings.warn(said, ExtrapolationWarning, stacklevel=2)
+        if start and not isinstance(inputs, Dataset):
+            raise InputError("`start` picks a frame of Trajectories. With arrays, give the frames to start from.")
+        require_memory("The rollout", 8 * steps, "Take fewer steps at once.")
+        arguments = self.arguments(inputs, step, params, mask, grid, int(steps), start)
+        values = arguments.samples * steps * arguments.grid.size * self.schema.out_channels / self.schema.ahead
         require_memory("The rollout", 8 * values, "Take fewer steps at once.")
-        return self.answer(arguments, lambda query: self._marched(query, steps), check)
+        return self.answer(arguments, self._reader(at, interval, whole_field), check, True)
 
     def novelty(
         self,
-        inputs: Mapping[str, Any],
+        inputs: Inputs,
         time: Any = None,
         params: Mapping[str, Any] | None = None,
         *,
@@ -143,24 +144,44 @@ class Surrogate:
 
         It takes the arguments of `predict`, which warns above `coverage.limit`.
         """
-        time = self._step(time) if self.signature.history else time
-        arguments = Arguments(self.signature, self.grid, inputs, time, params, mask, grid)
 
-        def share(query: Query) -> dict[str, Tensor]:
-            return {"share": self.coverage.outside(probed(self.operator, query))}
+        def share(batch: Batch, number: int) -> dict[str, Tensor]:
+            return {"share": self.coverage.outside(probed(self.operator, batch))[:, None]}
 
-        return self.answer(arguments, share, check=False)["share"]
+        return self.answer(self.arguments(inputs, time, params, mask, grid), share, False, False)["share"]
 
-    def answer(self, arguments: Arguments, function: Answer, check: bool) -> dict[str, Any]:
-        """Apply a function of queries to a caller's arguments, in pieces of bounded size."""
-        doubts: dict[tuple[str, str], str] = {}
+    def arguments(
+        self,
+        inputs: Inputs,
+        time: Any = None,
+        params: Mapping[str, Any] | None = None,
+        mask: Any = None,
+        grid: Grid | None = None,
+        steps: int | None = None,
+        start: int = 0,
+    ) -> Arguments:
+        if not isinstance(inputs, Dataset):
+            return Arguments(self.schema, self.grid, inputs, time, params, mask, grid, steps)
+        if any(each is not None for each in (params, mask, grid, None if self.schema.history else time)):
+            raise InputError("A Dataset holds its own times, parameters, mask and grid. Leave those out.")
+        return Arguments.of(self.schema, self.grid, inputs, time, steps, start)
+
+    def answer(self, arguments: Arguments, read: Reader, check: bool, framed: bool) -> dict[str, Any]:
+        """Run the model on a caller's arguments in pieces of bounded size, and gather what is `read` from its passes."""
+        doubts: dict[tuple[str, str], str] = self.beyond_validation(arguments.frames or arguments.steps) if check else {}
         results: dict[str, Any] = {}
         total, frames = arguments.samples * (arguments.frames or 1), arguments.frames
         with nullcontext() if arguments.differentiable else torch.no_grad():
-            for rows, query in self._queries(arguments):
-                if check:
-                    doubts = self.coverage.doubts(self.operator, query, rows, frames or 1) | doubts
-                for name, values in function(query).items():
+            for rows, batch in self._batches(arguments):
+                found = []
+                for number, answered in enumerate(passes(self._one_pass, batch)):
+                    if check and (not number or self.schema.forcing):
+                        doubts = self.coverage.doubts(self.operator, answered._replace(outputs={})) | doubts
+                    self._require_bounded(answered, number)
+                    found.append(read(answered, number))
+                for name, values in found[0].items():
+                    values = torch.cat([each[name] for each in found], dim=1) if len(found) > 1 else values
+                    values = values[:, : arguments.steps] if framed else values[:, 0]
                     if arguments.differentiable:
                         results.setdefault(name, []).append(values)
                     else:
@@ -171,57 +192,61 @@ class Surrogate:
             results = {name: torch.cat(pieces) for name, pieces in results.items()}
         return {name: v.reshape(-1, frames, *v.shape[1:]) for name, v in results.items()} if frames else results
 
-    def _outputs(self, query: Query) -> dict[str, Tensor]:
-        return self._replay(self.operator, self.operator, query)
+    def beyond_validation(self, steps: int) -> dict[tuple[str, str], str]:
+        """A warning, if a rollout or a schedule is far longer than those that the error was judged on."""
+        if steps <= BEYOND * (judged := self.summary.get("validation_steps") or steps):
+            return {}
+        said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
+        return {("steps", ""): said}
 
-    def _queries(self, arguments: Arguments) -> Iterator[tuple[slice, Query]]:
-        if self.signature.mask and arguments.mask is None and self.grid.scattered and self.mask is None:
-            arguments.mask = np.ones((1, *arguments.grid.shape), bool)  # training's only marked the filling
-        if self.signature.mask and arguments.mask is None and (self.mask is None or arguments.grid != self.grid):
-            raise InputError("This model needs the mask of these samples on this grid: pass mask=….")
+    def _one_pass(self, batch: Batch) -> Batch:
+        return batch._replace(outputs=self._replay(lambda batch: self.operator(batch).outputs, self.operator, batch))
+
+    def _batches(self, arguments: Arguments) -> Iterator[tuple[slice, Batch]]:
         if arguments.grid.size > POINTS and self.operator.network is not None:
             size = 8 * arguments.grid.size * self.operator.network.settings.get("width", 1)
             require_memory(
                 f"One field of shape {arguments.grid.shape}", size, "Give coarser inputs, and refine by `at`."
             )
-        return arguments.queries(self.operator.anchor.device, self.mask)
+        mask = self.mask_for(arguments.grid) if arguments.mask is None else None
+        return arguments.batches(self.operator.anchor.device, mask)
 
-    def _step(self, step: Any) -> Any:
-        """A stepper's time input."""
-        usual = self.signature.step or 1.0
-        if self.signature.time:
-            return usual if step is None else step
-        if step is not None and not np.allclose(np.asarray(as_field("step", step)), usual, rtol=1e-3, atol=0):
-            raise InputError(f"This model steps by {usual:g} only. For other steps, train it with `strides` above 1.")
-        return None
+    def mask_for(self, grid: Grid) -> Tensor | None:
+        """(1, *points): what stands in where a model that takes a mask is given none."""
+        if self.schema.mask and grid.scattered and self.mask is None:
+            return torch.ones(1, *grid.shape, dtype=torch.bool, device="cpu")  # training's only marked the padding
+        if self.schema.mask and (self.mask is None or grid != self.grid):
+            raise InputError("This model was trained with a mask, and needs that of these samples on this grid.")
+        return self.mask
 
-    def _marched(self, query: Query, steps: int) -> dict[str, Tensor]:
-        pieces, ahead = [], self.signature.ahead
-        for number, frames in enumerate(self.operator.march(query, math.ceil(steps / ahead), forward=self._outputs)):
-            for name, values in frames.items():
-                scale = self.operator.decoders[name].scale
-                if not values.detach().abs().max() < max(map(abs, scale.offset)) + BLOWN_UP * max(scale.size):
-                    raise DivergenceError(
-                        f"The rollout blew up: {name!r} passed {BLOWN_UP:g} times its usual size at step "
-                        f"{number * ahead + 1}. Take fewer steps, or train with more unrolling or noise."
-                    )
-            pieces.append(frames)
-        return {name: torch.cat([piece[name] for piece in pieces], dim=1)[:, :steps] for name in pieces[0]}
+    def _require_bounded(self, answered: Batch, number: int) -> None:
+        for name in self.schema.states:
+            scale = self.operator.decoders[name].scale
+            if not answered.outputs[name].detach().abs().max() < max(map(abs, scale.offset)) + BLOWN_UP * max(scale.size):
+                raise DivergenceError(
+                    f"The rollout blew up: {name!r} passed {BLOWN_UP:g} times its usual size at step "
+                    f"{number * self.schema.ahead + 1}. Take fewer steps, or train with more unrolling or noise."
+                )
 
-    def _banded(self, query: Query, factor: Tensor, at: Any) -> dict[str, Tensor]:
-        outputs = self.operator(query)
-        halves = required(self.bands).halves(self.operator, self.coverage, query, outputs, factor)
-        if at is None:
-            return bounded(outputs, halves)
-        halves = {name: resample(half, query.grid, at).abs() for name, half in halves.items()}
-        return bounded(self._moved(outputs, query, at), halves)
+    def _reader(self, at: Any, interval: float | None, whole_field: bool) -> Reader:
+        if at is not None and self.schema.mask:
+            raise InputError("`at` cannot interpolate across a mask. Give finer inputs instead.")
+        factor = required(self.bands).factor(interval, whole_field) if interval is not None or whole_field else None
+        return partial(self._results, at=at, factor=factor)
 
-    def _moved(self, outputs: Mapping[str, Tensor], query: Query, at: Any) -> dict[str, Tensor]:
-        places = at.mesh() if isinstance(at, Grid) else coordinates(query.grid, at)
-        return {
-            name: pin(self.operator.decoders[name].walls, resample(values, query.grid, at), query, places)
-            for name, values in outputs.items()
-        }
+    def _results(self, batch: Batch, number: int, at: Any, factor: Tensor | None) -> dict[str, Tensor]:
+        """A pass's outputs in the user's shapes, and with a `factor` for the bands, NAME_lower and NAME_upper."""
+        halves = {} if factor is None else required(self.bands).halves(self.operator, self.coverage, batch, number, factor)
+        results, bounds = {}, {}
+        for name, variable in self.schema.outputs.items():
+            values, half = batch.outputs[name], halves.get(name)
+            if at is not None:
+                half = None if half is None else moved(variable, half, batch, at, ())[1].abs()
+                variable, values = moved(variable, values, batch, at, self.operator.decoders[name].walls)
+            results[name] = outward(variable, values, True)
+            for side, sign in () if half is None else (("lower", -1), ("upper", 1)):
+                bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
+        return results | bounds
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An earlier file of that name stays whole until the new one is complete."""

@@ -7,30 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.physics.query import Query
+from fourierop.batch import Batch
 
 
-def blended(query: Query, rng: np.random.Generator, send: Callable[[np.ndarray], Tensor]) -> Query:
+def blended(batch: Batch, rng: np.random.Generator, send: Callable[[np.ndarray], Tensor]) -> Batch:
     """Replace half of the cases by random combinations of all, with the same mean and covariance.
 
     Each is drawn in towards the mean until it keeps within the given values, so that what is positive stays so. Linear
     constraints, such as a zero divergence or a wall's value, carry over.
     """
-    count = len(query.like)
-    given = [*query.inputs.values(), *query.params.values()]
+    count = len(batch.like)
+    given = list(batch.inputs.values())
     if not given or count < 2:
-        return query
+        return batch
     weights = send(rng.normal(size=(count // 2, count)) / math.sqrt(count))
     rows = [values.reshape(count, -1) for values in given]
     means = [each.mean(0) for each in rows]
     changes = [weights.to(each.dtype) @ (each - mean) for each, mean in zip(rows, means, strict=True)]
     shares = torch.stack([_room(*each).double() for each in zip(rows, means, changes, strict=True)]).amin(0)
-    new = iter(
+    new = (
         torch.cat([(mean + shares.to(mean.dtype) * change).clamp(each.min(), each.max()), each[count // 2 :]])
         for each, mean, change in zip(rows, means, changes, strict=True)
     )
-    inputs, params = ({k: next(new).view(v.shape) for k, v in each.items()} for each in (query.inputs, query.params))
-    return query._replace(inputs=inputs, params=params)
+    return batch._replace(inputs={name: next(new).view(values.shape) for name, values in batch.inputs.items()})
 
 
 def _room(rows: Tensor, mean: Tensor, change: Tensor) -> Tensor:

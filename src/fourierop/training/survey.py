@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
+from fourierop.schema import Variable
+from fourierop.surrogate.rollout import one_pass
 from fourierop.surrogate.scale import Scale
 from fourierop.training.examples import Examples
 
@@ -23,11 +26,9 @@ class Moments:
     low: float = math.inf
     high: float = -math.inf
 
-    def add(self, values: Tensor, components: int, kept: Tensor | None) -> None:
-        values = values if components else values[..., None]
-        if kept is not None:
-            kept = kept if kept.ndim == values.ndim - 1 else kept[:, None]
-            values = values[kept.expand(values.shape[:-1])]
+    def add(self, values: Tensor, batch: Batch) -> None:
+        if (kept := batch.mask_of(values)) is not None:
+            values = values[kept[..., 0].expand(values.shape[:-1])]
         values = values.reshape(-1, values.shape[-1]).double().cpu()
         self.origin = values[0].clone() if self.origin is None else self.origin
         about = values - self.origin
@@ -35,7 +36,7 @@ class Moments:
         self.count += len(values)
         self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
 
-    def scale(self, centre_from: float) -> Scale:
+    def scale(self, variable: Variable, centre_from: float) -> Scale:
         """The mean is taken off where it is over `centre_from` deviations; elsewhere zero keeps its meaning."""
         assert isinstance(self.sums, Tensor)
         shift, square = self.sums / self.count
@@ -44,16 +45,17 @@ class Moments:
         offset = torch.where(mean.abs() > centre_from * deviation, rounded, 0)
         size = torch.where(offset != 0, deviation, deviation.hypot(mean))
         size = torch.where(size > 1e-12 * mean.abs(), size, torch.where(mean != 0, mean.abs(), 1))
+        if variable.complex:  # one size for both parts, so that errors do not depend on the phase
+            square = (deviation**2 + (mean - offset) ** 2).view(-1, 2).mean(1).repeat_interleave(2)
+            size = torch.where(square > 0, square.sqrt(), size)
         return Scale(tuple(offset.tolist()), tuple(size.tolist()))
 
 
 def survey(examples: Examples, train: np.ndarray) -> tuple[dict[str, Moments], dict[str, Moments]]:
-    """The moments of each input and of each output."""
-    signature = examples.signature
-    inputs, outputs = ({name: Moments() for name in names} for names in (signature.inputs, signature.outputs))
-    for example in examples.pieces(np.sort(train[: max(64, MOST_VALUES // examples.grid.size)])):
-        for name, values in example.query.inputs.items():
-            inputs[name].add(values, signature.inputs[name], example.query.mask)
-        for name, values in example.truth.items():
-            outputs[name].add(values, signature.outputs[name], example.query.mask)
+    """The moments of each input field and of each output."""
+    inputs, outputs = ({name: Moments() for name in names} for names in (examples.schema.fields, examples.schema.outputs))
+    for example in map(one_pass, examples.pieces(np.sort(train[: max(64, MOST_VALUES // examples.grid.size)]))):
+        for moments, tensors in ((inputs, example.inputs), (outputs, example.outputs)):
+            for name, each in moments.items():
+                each.add(tensors[name], example)
     return inputs, outputs

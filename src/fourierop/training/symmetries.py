@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 
@@ -10,26 +11,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
-from fourierop.surrogate.signature import Signature
-from fourierop.training.examples import Example
+from fourierop.schema import Schema, Variable
 
-Change = Callable[[Example, np.random.Generator], Example]
+Change = Callable[[Batch, np.random.Generator], Batch]
 ADVICE = "Write changes such as 'mirror x', 'swap x y', 'shift x', 'negate u' or 'negate v[0]', joined by commas."
 
 
 class Symmetries:
     """With `roughly`, a bounded axis that leaves its last point out is mirrored too: the first stands in for it."""
 
-    def __init__(self, texts: Sequence[str], grid: Grid, signature: Signature, roughly: bool = False) -> None:
-        self.grid, self.signature, self.roughly = grid, signature, roughly
+    def __init__(self, texts: Sequence[str], grid: Grid, schema: Schema, roughly: bool = False) -> None:
+        self.grid, self.schema, self.roughly = grid, schema, roughly
         self.symmetries = [[self._change(*part.split()) for part in text.split(",") if part.strip()] for text in texts]
         self._texts, self._usable = texts, {grid: self.symmetries}
 
-    def __call__(self, example: Example, rng: np.random.Generator) -> Example:
+    def __call__(self, example: Batch, rng: np.random.Generator) -> Batch:
         """Apply a random product of the symmetries."""
-        for changes in self._on(example.query.grid):
+        for changes in self._on(example.grid):
             if rng.random() < 0.5:
                 for change in changes:
                     example = change(example, rng)
@@ -41,10 +42,10 @@ class Symmetries:
             self._usable[grid] = []
             for text in self._texts:
                 with suppress(InputError):
-                    self._usable[grid] += Symmetries([text], grid, self.signature, self.roughly).symmetries
+                    self._usable[grid] += Symmetries([text], grid, self.schema, self.roughly).symmetries
         return self._usable[grid]
 
-    def each(self, example: Example) -> Iterator[Example]:
+    def each(self, example: Batch) -> Iterator[Batch]:
         """The example under each symmetry by itself."""
         rng = np.random.default_rng(0)
         for changes in self.symmetries:
@@ -70,13 +71,10 @@ class Symmetries:
                 return self._shift(words, None)
         raise InputError(f"Cannot read the symmetry {' '.join([verb, *words])!r}. {ADVICE}")
 
-    def _spatial(self, move: Callable[[Tensor, int, Grid], Tensor], example: Example) -> Example:
-        """`move` gets each field, the position of its first spatial axis, and the grid."""
-        query, signature = example.query, self.signature
-        inputs = {name: move(v, 1 + (signature.frames(name) > 1), query.grid) for name, v in query.inputs.items()}
-        truth = {name: move(v, 1 + bool(signature.history), query.grid) for name, v in example.truth.items()}
-        mask = None if query.mask is None else move(query.mask, 1, query.grid)
-        return Example(query._replace(inputs=inputs, mask=mask), truth, example.steps)
+    def _require_kept(self, text: str, keeps: Callable[[Variable], bool]) -> None:
+        for name, variable in (*self.schema.inputs.items(), *self.schema.outputs.items()):
+            if not keeps(variable):
+                raise InputError(f"{text} would move {name!r} off its face or its axes. Leave that symmetry out.")
 
     def _mirror(self, name: str) -> Change:
         dim, axis = self.grid.index(name), self.grid[name]
@@ -84,16 +82,22 @@ class Symmetries:
         if not about_first and not (np.allclose(axis.unit, 1 - axis.unit[::-1]) and axis.ends[0] == axis.ends[1]):
             raise InputError(f"Axis {name!r} cannot be mirrored: its points or its ends are not symmetric.")
 
-        def move(values: Tensor, first: int, grid: Grid) -> Tensor:
-            return values.flip(first + dim).roll(1, first + dim) if about_first else values.flip(first + dim)
+        self._require_kept(f"Mirroring {name}", lambda each: (each.support.face or [None])[0] != dim)
 
-        return lambda example, rng: self._spatial(move, example)
+        def move(values: Tensor) -> Tensor:
+            return values.flip(2 + dim).roll(1, 2 + dim) if about_first else values.flip(2 + dim)
+
+        return lambda example, rng: example.map_points(move)
 
     def _transpose(self, one: str, other: str) -> Change:
         if self.grid[one] != self.grid[other]:
             raise InputError(f"The axes {one!r} and {other!r} cannot be swapped: their points or boundaries differ.")
         i, j = self.grid.index(one), self.grid.index(other)
-        return lambda example, rng: self._spatial(lambda v, first, _: v.transpose(first + i, first + j), example)
+        self._require_kept(
+            f"Swapping {one} and {other}",
+            lambda each: each.support.along[i] == each.support.along[j] and (each.support.face or [None])[0] not in (i, j),
+        )
+        return lambda example, rng: example.map_points(lambda values: values.transpose(2 + i, 2 + j))
 
     def _shift(self, names: Sequence[str], amount: Fraction | None) -> Change:
         signs = {self.grid.index(name.lstrip("-")): -1 if name.startswith("-") else 1 for name in names}
@@ -103,17 +107,18 @@ class Symmetries:
         if amount is not None and (amount * axes[0].distinct).denominator != 1:
             raise InputError(f"A shift by {amount} of axis {names[0]!r} is not a whole number of its cells.")
 
-        def change(example: Example, rng: np.random.Generator) -> Example:
+        def change(example: Batch, rng: np.random.Generator) -> Batch:
             share = rng.random() if amount is None else amount
 
-            def move(values: Tensor, first: int, grid: Grid) -> Tensor:
+            def move(values: Tensor) -> Tensor:
                 for dim, sign in signs.items():
-                    axis = grid.axes[dim]
-                    source = torch.arange(axis.points, device=values.device) - sign * round(share * axis.distinct)
-                    values = values.index_select(first + dim, source % axis.distinct)
+                    if values.shape[2 + dim] > 1:
+                        axis = example.grid.axes[dim]
+                        source = torch.arange(axis.points, device=values.device) - sign * round(share * axis.distinct)
+                        values = values.index_select(2 + dim, source % axis.distinct)
                 return values
 
-            return self._spatial(move, example)
+            return example.map_points(move)
 
         return change
 
@@ -132,21 +137,21 @@ class Symmetries:
                     changed[name][..., index] = sign * values[other][..., its_index]
             return values | changed
 
-        def change(example: Example, rng: np.random.Generator) -> Example:
-            query = example.query._replace(inputs=assigned(example.query.inputs), params=assigned(example.query.params))
-            return Example(query, assigned(example.truth), example.steps)
+        def change(example: Batch, rng: np.random.Generator) -> Batch:
+            return example._replace(inputs=assigned(example.inputs), outputs=assigned(example.outputs))
 
         return change
 
-    def _role(self, name: str, index: int | slice) -> list[int | None]:
-        places = (self.signature.inputs, self.signature.outputs, dict.fromkeys(self.signature.params, 0))
-        return [place[name] * isinstance(index, slice) if name in place else None for place in places]
+    def _role(self, name: str, channels: slice) -> list[Variable | None]:
+        found = [place.get(name) for place in (self.schema.inputs, self.schema.outputs)]
+        return [each and (each if channels == slice(None) else replace(each, components=0)) for each in found]
 
-    def _part(self, text: str) -> tuple[str, int | slice]:
-        components = self.signature.inputs | self.signature.outputs | dict.fromkeys(self.signature.params, 0)
-        parts: dict[str, tuple[str, int | slice]] = {
-            f"{name}[{i}]": (name, i) for name, count in components.items() for i in range(count)
-        }
-        parts |= {name: (name, slice(None)) for name in components}
+    def _part(self, text: str) -> tuple[str, slice]:
+        """A variable's name, and the channels of the component that the text picks."""
+        parts = {}
+        for name, variable in (self.schema.inputs | self.schema.outputs).items():
+            size = 1 + variable.complex
+            parts |= {f"{name}[{i}]": (name, slice(i * size, (i + 1) * size)) for i in range(variable.components)}
+            parts[name] = name, slice(None)
         require_choice("field or parameter in a symmetry", text, parts)
         return parts[text]

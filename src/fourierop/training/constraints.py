@@ -1,4 +1,4 @@
-"""Whether the data keeps what was declared of it. A model is held to each promise, so it could not fit otherwise."""
+"""Whether the data meets the constraints that were declared of it. A model is held to each constraint, so it could not fit otherwise."""
 
 import itertools
 import math
@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError, require_choice
 from fourierop.physics import walls
 from fourierop.physics.envelope import Envelope, variables
 from fourierop.physics.walls import Wall, Walls
-from fourierop.training.examples import Example, Examples
+from fourierop.surrogate.rollout import one_pass
+from fourierop.training.examples import Examples
 from fourierop.training.symmetries import Symmetries
 
 MOST_EXAMPLES, MOST_VALUES = 256, 1 << 20
@@ -25,21 +27,21 @@ SEAM = 5.0  # times the largest step between other neighbours
 def kept_walls(
     examples: Examples, train: np.ndarray, envelopes: Mapping[str, str], conserved: Collection[str]
 ) -> dict[str, Walls]:
-    """Each output's walls, with their corners as the data has them. Refuses data that clearly breaks a promise."""
-    signature, data = examples.signature, examples.data
-    sources = [*signature.params, *(name for name in signature.inputs if signature.frames(name) == 1)]
-    held = walls.declared(examples.grid, list(signature.outputs), data.walls, sources)
-    for name in (*envelopes, *conserved):
-        require_choice("output", name, signature.outputs)
+    """Each output's walls, with their corners as the data has them. Refuses data that clearly breaks a constraint."""
+    schema, data = examples.schema, examples.data
+    held = walls.declared(examples.grid, schema, data.walls)
+    fields = [name for name, variable in schema.outputs.items() if variable.support.whole]
+    for name in envelopes:
+        require_choice("output field", name, fields)
+    for name in conserved:
+        require_choice("evolving field", name, [each for each in fields if each in schema.states])
     if conserved and examples.grid.scattered:
         raise InputError("An integral is conserved on a grid only, not on scattered points. Leave `conserve` out.")
-    symmetries = Symmetries(data.symmetries, examples.grid, signature)
-    example = examples.take(train[: min(MOST_EXAMPLES, max(2, MOST_VALUES // examples.grid.size))])
-    for name, components in signature.outputs.items():
-        for source in {wall.value for wall in held[name] if wall.is_field(example.query)}:
-            if signature.inputs[str(source)] not in (0, components):
-                raise InputError(f"{source!r} cannot hold the walls of {name!r}: their numbers of components differ.")
-        output = _Output(example, name, bool(signature.history))
+    symmetries = Symmetries(data.symmetries, examples.grid, schema)
+    count = min(MOST_EXAMPLES, max(2, MOST_VALUES // examples.grid.size))
+    example = one_pass(examples.take(examples.on_grid(train)[:count]))
+    for name in fields:
+        output = _Output(example, name)
         output.require_periodic()
         output.require_walls(held[name])
         if name in envelopes:
@@ -47,10 +49,10 @@ def kept_walls(
         if name in conserved:
             if name in envelopes:
                 raise InputError(f"Conserving {name!r} would break its envelope. Leave one of them out.")
-            output.require_conserved(signature.latest(name, example.query.inputs[name]))
+            output.require_conserved(example.inputs[name][:, -1:])
         for text, changed in zip(data.symmetries, symmetries.each(example) if held[name] else (), strict=False):
             try:
-                _Output(changed, name, bool(signature.history)).require_walls(held[name])
+                _Output(changed, name).require_walls(held[name])
             except InputError:
                 raise InputError(f"The symmetry {text!r} breaks the walls of {name!r}. Leave it out.") from None
         held[name] = output.ranked(held[name])
@@ -58,17 +60,16 @@ def kept_walls(
 
 
 class _Output:
-    """One output of some examples, as (sample, *points, component) in float64, with NaN on masked cells."""
+    """The first frame of one output of some examples, in float64 and with NaN on masked cells."""
 
-    def __init__(self, example: Example, name: str, framed: bool) -> None:
-        self.name, self.query, self.grid = name, example.query, example.query.grid
-        self.values = self._arranged(example.truth[name][:, 0] if framed else example.truth[name])
+    def __init__(self, example: Batch, name: str) -> None:
+        self.name, self.batch, self.grid = name, example, example.grid
+        self.values = self._arranged(example.outputs[name][:, :1])
         mean = self.values.flatten(0, -2).nanmean(0)
         self.allowed = TOLERANCE * _rms(self.values - mean) + 2e-7 * float(mean.abs().max())
 
     def _arranged(self, values: Tensor) -> Tensor:
-        values, mask = values.reshape(len(values), *self.grid.shape, -1).double(), self.query.mask
-        return values if mask is None else torch.where(mask[..., None], values, torch.nan)
+        return self.batch.masked(values.double(), torch.nan)
 
     def _breaks(self, miss: Tensor, noise: float) -> bool:
         """Noise excuses a scatter, but not a shift of all the values."""
@@ -77,10 +78,10 @@ class _Output:
 
     def _noise(self, values: Tensor, dim: int) -> float:
         """Fourth differences of white noise have 70 times its variance, and those of a resolved field almost none."""
-        return _rms(values.diff(n=4, dim=1 + dim)) / 70**0.5 if values.shape[1 + dim] > 4 else 0.0
+        return _rms(values.diff(n=4, dim=2 + dim)) / 70**0.5 if values.shape[2 + dim] > 4 else 0.0
 
     def require_periodic(self) -> None:
-        for dim, (name, axis) in enumerate(self.grid.items(), 1):
+        for dim, (name, axis) in enumerate(self.grid.items(), 2):
             if axis.periodic and axis.even and axis.points >= 8:
                 lines = self.values.movedim(dim, 0).flatten(1)
                 steps = lines.diff(dim=0).square().nanmean(1).nan_to_num().max().sqrt()
@@ -92,13 +93,13 @@ class _Output:
 
     def require_walls(self, held: Walls) -> None:
         for wall in held:
-            axis, dim = self.grid.axes[wall.dim], 1 + wall.dim
+            axis, dim = self.grid.axes[wall.dim], 2 + wall.dim
             near = self.values.narrow(dim, wall.end * max(0, axis.points - 5), min(5, axis.points))
-            miss = wall.of(self.values.nan_to_num(), self.grid) - wall.given(self.query)
+            miss = wall.of(self.values.nan_to_num(), self.grid) - wall.given(self.batch)
             miss = miss + 0 * near.sum(dim, True)  # NaN beside masked cells
             for other in held:
                 if other.dim != wall.dim:  # a corner can follow only one of its walls
-                    miss.select(1 + other.dim, -other.end).fill_(torch.nan)
+                    miss.select(2 + other.dim, -other.end).fill_(torch.nan)
             noise = self._noise(near, wall.dim) * (1 if axis.stores(wall.end) else 5)  # extrapolation amplifies it
             if self._breaks(miss, noise) if axis.stores(wall.end) else _rms(miss) > max(5 * self.allowed, 2 * noise):
                 raise InputError(
@@ -109,11 +110,11 @@ class _Output:
                 )
 
     def require_zeros(self, text: str, held: Walls) -> None:
-        names = variables(self.query)
-        factor = Envelope(text, list(names))(names)[..., None]
+        names = variables(self.batch)
+        factor = Envelope(text, list(names))(names)
         if not factor.isfinite().all():
             raise InputError(f"The envelope {text!r} is NaN or infinite somewhere on the grid. Mend its formula.")
-        miss = self.values - (walls.lift(held, self.query) if held else 0.0)
+        miss = self.values - (walls.lift(held, self.batch) if held else 0.0)
         miss = torch.where(factor.abs() <= 1e-12 * factor.abs().max(), miss, torch.nan)
         if self._breaks(miss, max(self._noise(self.values, dim) for dim in range(self.grid.ndim))):
             raise InputError(
@@ -138,7 +139,7 @@ class _Output:
         wins = []
         for one, other in itertools.permutations(held, 2):
             if one.dim != other.dim and one.value != other.value and self._stored(one) and self._stored(other):
-                ours, theirs = (self._corner(wall.given(self.query), one, other) for wall in (one, other))
+                ours, theirs = (self._corner(wall.given(self.batch), one, other) for wall in (one, other))
                 if 3 * _rms(self._corner(self.values, one, other) - ours) < _rms(ours - theirs) - self.allowed:
                     wins.append((one, other))
         ranks = dict.fromkeys(held, 0)
