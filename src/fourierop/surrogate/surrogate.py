@@ -22,7 +22,7 @@ from fourierop.surrogate import storage
 from fourierop.surrogate.arguments import POINTS, Arguments
 from fourierop.surrogate.bands import Bands, required
 from fourierop.surrogate.coverage import Coverage, probed
-from fourierop.surrogate.interpolation import moved
+from fourierop.surrogate.probing import moved
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.replay import Replay
 from fourierop.surrogate.rollout import passes
