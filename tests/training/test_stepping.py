@@ -21,13 +21,22 @@ def carried(start, t, speed=1.0):
     return evolved(start, np.exp(-np.multiply.outer(np.multiply.outer(speed, t), 1j * K + 0.1 * K**2)))
 
 
+def error(found, truth):
+    return np.linalg.norm(found - truth) / np.linalg.norm(truth)
+
+
 def test_a_rollout_follows_the_equation_with_a_parameter(tiny_fit, smooth_fields):
-    t, speed = 0.2 * np.arange(6), np.linspace(0.5, 1.5, 30)
-    model = tiny_fit(fo.Trajectories(RING, {"u": carried(smooth_fields(RING, 30), t, speed)}, t, {"c": speed}))
-    start = smooth_fields(RING.resized([32]), 2, seed=1)
-    found = model.rollout({"u": start}, 12, {"c": 0.8})["u"]
-    np.testing.assert_allclose(found[..., ::2], carried(start[:, ::2], 0.2 * np.arange(1, 13), 0.8), atol=2e-3)
-    np.testing.assert_allclose(model.predict({"u": start}, params={"c": 0.8})["u"], found[:, 0])
+    def solved(start, t, c):
+        """u_t + u_x = −c u³, along its characteristics."""
+        moved = evolved(start, np.exp(-1j * np.outer(t, K)))
+        return moved / np.sqrt(1 + 2 * np.multiply.outer(c, t)[..., None] * moved**2)
+
+    t, c = 0.2 * np.arange(6), np.linspace(0.5, 1.5, 60)
+    model = tiny_fit(fo.Trajectories(RING, {"u": solved(smooth_fields(RING, 60), t, c)}, t, {"c": c}), steps=200)
+    start = smooth_fields(RING.resized([32]), 8, seed=1)
+    found = model.rollout({"u": start}, 8, {"c": 0.6})["u"]
+    assert error(found[..., ::2], solved(start[:, ::2], 0.2 * np.arange(1, 9), 0.6)) < 0.04
+    np.testing.assert_allclose(model.predict({"u": start}, params={"c": 0.6})["u"], found[:, 0])
     with pytest.raises(fo.InputError, match=r"steps by 0\.2 only"):
         model.rollout({"u": start}, 2, {"c": 0.8}, step=0.1)
     with pytest.raises(fo.InputError, match="whole number"):
@@ -37,29 +46,34 @@ def test_a_rollout_follows_the_equation_with_a_parameter(tiny_fit, smooth_fields
 @pytest.mark.parametrize("ahead", [1, 3])
 def test_two_frames_of_history_carry_a_wave_equation(tiny_fit, smooth_fields, ahead):
     def waves(seed, frames):
-        angles = 0.4 * np.outer(np.arange(frames), K)
-        return sum(evolved(smooth_fields(RING, 20, seed + i), f(angles)) for i, f in enumerate((np.cos, np.sin)))
+        """A string on springs that are stiffer one way than the other, by leapfrog."""
+        u = [start := smooth_fields(RING, 60, seed), start + 0.3 * smooth_fields(RING, 60, seed + 1)]
+        while len(u) < frames:
+            curvature = np.roll(u[-1], 1, 1) - 2 * u[-1] + np.roll(u[-1], -1, 1)
+            u.append(2 * u[-1] - u[-2] + 0.1 * curvature - 0.3 * u[-1] - 0.15 * np.abs(u[-1]))
+        return np.stack(u, 1)
 
-    model = tiny_fit(fo.Trajectories(RING, {"u": waves(0, 8)}), stepping=fo.Stepping(history=2, ahead=ahead, unroll=2))
+    stepping = fo.Stepping(history=2, ahead=ahead, unroll=2)
+    model = tiny_fit(fo.Trajectories(RING, {"u": waves(0, 9)}), stepping=stepping, steps=150)
     u = waves(2, 12)
-    np.testing.assert_allclose(model.rollout({"u": u[:, :2]}, 10)["u"], u[:, 2:], atol=5e-3)
+    assert error(model.rollout({"u": u[:, :2]}, 10)["u"], u[:, 2:]) < 0.15
     with pytest.raises(fo.InputError, match=r"not \(sample, 2, x\)"):
         model.rollout({"u": u[:, 0]}, 1)
 
 
 def test_fields_evolve_together_under_a_fixed_source(tiny_fit, smooth_fields):
     source, u, v = (
-        smooth_fields(RING, 30),
-        [smooth_fields(RING, 30, 1)],
-        [np.stack([smooth_fields(RING, 30, 2)] * 2, -1)],
+        smooth_fields(RING, 60),
+        [smooth_fields(RING, 60, 1)],
+        [np.stack([smooth_fields(RING, 60, 2)] * 2, -1)],
     )
     for _ in range(5):
-        u.append(0.9 * u[-1] + 0.1 * v[-1][..., 0] + 0.2 * source)
-        v.append(0.8 * v[-1] + [0.1, -0.3] * u[-2][..., None])
+        u.append(0.9 * u[-1] + 0.1 * v[-1][..., 0] + 0.2 * source**2)
+        v.append(0.8 * v[-1] + [0.1, -0.3] * np.abs(u[-2])[..., None])
     runs = {"u": np.stack(u, 1), "v": np.stack(v, 1)}
-    model = tiny_fit(fo.Trajectories(RING, runs, inputs={"source": source}))
+    model = tiny_fit(fo.Trajectories(RING, runs, inputs={"source": source}), steps=150)
     for name, found in model.rollout({"u": u[0], "v": v[0], "source": source}, 5).items():
-        np.testing.assert_allclose(found, runs[name][:, 1:], atol=2e-3)
+        assert error(found, runs[name][:, 1:]) < 0.1
 
 
 @pytest.mark.parametrize("uneven", [False, True])

@@ -44,6 +44,13 @@ def test_bands_vary_and_beat_a_constant_one(model, squares):
     assert half.mean() < np.quantile(np.abs(found["u"] - test.outputs["u"]), inside(model, test).mean())
 
 
+def test_bands_are_narrow_where_the_network_has_learned(model, squares):
+    """Calibration makes even an untrained model's bands hold, but only by making them as wide as the term nu a²."""
+    found = banded(model, test := squares(200, 1))
+    nonlinear = test.outputs["u"] - test.inputs["a"]
+    assert np.mean(found["u_upper"] - found["u"]) < 0.25 * nonlinear.std()
+
+
 def test_the_whole_field_band_is_the_conformal_order_statistic(model, squares):
     """Of n calibration runs, exactly ceil(level (n + 1)) lie within it."""
     runs = squares(29, 2)

@@ -62,6 +62,15 @@ def test_an_inverse_problem_from_a_few_sensors(shape):
     np.testing.assert_allclose(design.values["a"], truth, atol=2e-3)
 
 
+def test_an_inverse_problem_through_a_network(squares, tiny):
+    data, truth = squares(200, 0), 0.6 + 0.7 * np.roll(WAVE, 3)
+    model, measured = fo.fit(data, **tiny | {"steps": 120}), fo.misfit({"u": truth + 0.45 * truth**2})
+    field = fo.optimise(model, measured, {"a": fo.Free()}, {"nu": 0.45}, data=data, starts=2, steps=60)
+    number = fo.optimise(model, measured, {"nu": (0.15, 0.5)}, {"a": truth[None]}, starts=2, steps=40)
+    np.testing.assert_allclose(field.values["a"], truth, atol=0.03)
+    assert number.values["nu"] == pytest.approx(0.45, abs=0.02)
+
+
 def test_one_design_serves_all_the_given_samples(shape):
     design = shape(lambda v: v["u"].square().mean(), given={"b": np.stack([WAVE, 0 * WAVE])})
     np.testing.assert_allclose(design.values["a"], -WAVE / 4, atol=2e-3)
