@@ -19,6 +19,7 @@ from fourierop.labs.lab import Lab
 
 CACHE = Path(__file__).parent / "cache"
 LIMITS = {
+    "burgers": [0.03] * 6,
     "beam": [0.0016],
     "rod": [0.004] * 5 + [0.01],
     "string": [0.005] * 6,
@@ -55,6 +56,10 @@ def defaults(name, seed):
     lab = ran(name, seed=seed)
     errors = lab.figures["errors"]["model"]
     yield name, cost(lab.figures["training"]["model"]), errors, LIMITS[name]
+    if alone := lab.figures["training"].get("network alone"):
+        yield f"{name}, network alone", cost(alone), lab.figures["errors"]["network alone"], [np.inf] * len(errors)
+    else:
+        yield f"{name}, linear part alone", "", lab.figures["linear_errors"], [np.inf] * len(errors)
     if name == "beam":
         yield "beam on 253 points", "", errors_of(lab.surrogate, beam.runs(100, seed=1, points=253)), [0.005]
     if name == "rod":
@@ -82,6 +87,8 @@ def noisy(data):
 
 
 def textbook(name, seed):
+    if name == "burgers":  # it has no such recipe
+        return
     figures = ran(name, textbook=True, steps=SHORTENED.get(name), seed=seed).figures
     for label, errors in figures["errors"].items():
         limits = 2 * np.array(INDEPENDENT.get((name, label), np.full(len(errors), np.inf)))

@@ -7,8 +7,10 @@ from torch.nn import functional
 
 import fourierop as fo
 from fourierop.cli import main
-from fourierop.labs import beam, plate, rod, string, string_physics, textbook
+from fourierop.labs import beam, burgers, plate, rod, string, string_physics, textbook
 from fourierop.labs.lab import Lab
+
+BOTH = ["network alone", "model"]
 
 
 def derivative(values, order, step, axis):
@@ -75,25 +77,42 @@ def test_the_command_prints_the_errors_of_the_model_that_it_writes(tmp_path, cap
     for status in (0, 1):  # the second time, the files exist
         with pytest.raises(SystemExit, match=str(status)):
             main(["lab", "rod", "--steps", "5", "--out", str(tmp_path), "--json"])
-    figures, test = json.loads(capsys.readouterr().out), rod.runs(400, seed=1, times=rod.TEST_TIMES)
+    printed = capsys.readouterr()
+    figures, test = json.loads(printed.out), rod.runs(400, seed=1, times=rod.TEST_TIMES)
     u = fo.load(tmp_path / "model.safetensors").predict(test.inputs, test.time, check=False)["u"]
     errors = np.linalg.norm(u - test.outputs["u"], axis=2) / np.linalg.norm(test.outputs["u"], axis=2)
     np.testing.assert_allclose(figures["errors"]["model"], errors.mean(axis=0), rtol=0.05)
     assert errors.mean(axis=0).max() < 0.004
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(part in page for part in ("against time", "Exact against predicted", "data:image/gif"))
+    assert max(figures["linear_errors"]) < 0.004 < min(figures["errors"]["network alone"])  # after five steps
+    assert all(label in text for label in ("linear part alone", "network alone") for text in (page, printed.err))
+
+
+def test_the_demos_network_learns_what_the_linear_part_cannot(monkeypatch):
+    runs = burgers.runs
+    monkeypatch.setattr(burgers, "runs", lambda samples, seed, times: runs(samples // 15 or 1, seed, times, 32))
+    monkeypatch.setattr(
+        fo, "fit", lambda data, fit=fo.fit, **budget: fit(data, recipe=fo.Recipe(width=16, depth=2), **budget)
+    )
+    monkeypatch.setattr("fourierop.report.sections.animation", lambda *given: None)  # slow, and the rod has one too
+    lab = Lab(steps=80)
+    lab.run("burgers")
+    assert np.mean(lab.figures["errors"]["model"]) < 0.5 * np.mean(lab.figures["linear_errors"])
+    with pytest.raises(fo.InputError, match="no textbook recipe"):
+        Lab(textbook=True).run("burgers")
 
 
 @pytest.mark.parametrize(
     ("module", "classical", "labels"),
     [
-        (beam, False, ["model"]),
+        (beam, False, BOTH),
         (beam, True, ["model"]),
-        (string, False, ["model"]),
+        (string, False, BOTH),
         (string, True, ["plain time", "cosines"]),
-        (string_physics, False, ["model"]),
+        (string_physics, False, BOTH),
         (string_physics, True, ["data alone", "data and physics"]),
-        (plate, False, ["model"]),
+        (plate, False, BOTH),
         (plate, True, ["model"]),
     ],
 )
@@ -104,6 +123,7 @@ def test_each_lab_trains_models_that_take_its_test_set(module, classical, labels
     monkeypatch.setattr(lab, "present", lambda models, test, film=None: shown.update(models=models, test=test))
     module.run(lab)
     assert list(shown["models"]) == labels
+    assert classical or not shown["models"]["network alone"].summary["linear_used"]
     batch = shown["test"].batch(np.arange(2))
     for model in shown["models"].values():
         (values,) = model.predict(batch.inputs, batch.time, check=False).values()

@@ -2,6 +2,7 @@
 
 MODEL, REPORT = "model.safetensors", "report.html"  # the files that a lab writes
 LABS = {
+    "burgers": "burgers",
     "beam": "beam",
     "rod": "rod",
     "string": "string",

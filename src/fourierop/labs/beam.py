@@ -29,7 +29,7 @@ def run(lab: Lab) -> None:
     boundary = "free" if lab.textbook else CLAMPED  # the classical network is told nothing of the clamp
     data = runs(200, seed=0, boundary=boundary)
     if lab.textbook:
-        model = textbook.fit(data, modes=16, **lab.budget(steps=2000))
+        models = {"model": textbook.fit(data, modes=16, **lab.budget(steps=2000))}
     else:
-        model = fo.fit(data, **lab.budget(seconds=30))
-    lab.present({"model": model}, test=runs(100, seed=1, boundary=boundary))
+        models = lab.fit_both(data, seconds=30)
+    lab.present(models, test=runs(100, seed=1, boundary=boundary))

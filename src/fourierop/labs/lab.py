@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import fourierop as fo
 from fourierop.data.dataset import Dataset
 from fourierop.errors import ExtrapolationWarning, require_choice
 from fourierop.evaluation import Evaluation, evaluate
@@ -50,6 +51,11 @@ class Lab:
         steps = steps if self.steps is None else self.steps
         return {"seconds": seconds, "steps": steps, "seed": self.seed, "device": self.device}
 
+    def fit_both(self, data: Dataset, seconds: float, **options: Any) -> dict[str, Surrogate]:
+        """The network alone, then the default model, whose linear part solves a linear equation by itself."""
+        recipes = {"network alone": fo.Recipe(linear=False), "model": fo.Recipe()}
+        return {label: fo.fit(data, recipe=each, **self.budget(seconds), **options) for label, each in recipes.items()}
+
     def present(self, models: Mapping[str, Surrogate], test: Dataset, film: Dataset | None = None) -> None:
         """Print the models' errors on `test`, and draw them. The last model is kept, and animated on `film`'s run."""
         with warnings.catch_warnings():
@@ -61,23 +67,35 @@ class Lab:
         output = next(iter(last.scores))
         times = last.figures["fields"][output].get("by_time", {}).get("time")
         errors = {label: _errors(each, output) for label, each in evaluations.items()}
+        linear = _linear_errors(last, output)
         summaries = {label: model.summary for label, model in models.items()}
         trained = {label: {key: each[key] for key in ("steps", "seconds")} for label, each in summaries.items()}
-        self.figures |= {"times": times, "errors": errors, "training": trained}
+        self.figures |= {"times": times, "errors": errors, "linear_errors": linear, "training": trained}
 
-        lines = [f"{label}: " * (len(models) > 1) + " ".join(account(each)) for label, each in summaries.items()]
+        accounts = {f"Training: {label}": account(each) for label, each in summaries.items()}
         rows = [["time", *(f"{t:g}" for t in times)] if times else ["", "error"]]
-        rows += [[label, *map(figure, each)] for label, each in errors.items()]
+        rows += [[label, *map(figure, each)] for label, each in ({"linear part alone": linear} | errors).items()]
         caption = f"Relative L2 error, the mean over {test.samples} test samples:"
-        self.say("\n".join([*lines, caption, table(rows)]))
-        self.page.heading("Errors").text(*lines, caption).table(rows)
+        for title, lines in accounts.items():
+            self.say("\n  ".join([title, *lines]))
+        self.say(f"{caption}\n{table(rows)}")
+        self.page.heading("Errors").text(caption).table(rows)
         sections.against_time(self.page, evaluations, output)
         sections.typical(self.page, last, output)
         if moving:
             sections.animation(self.page, moving, output)
+        for title, lines in accounts.items():
+            self.page.heading(title).text(*lines)
         sections.training(self.page, summaries)
 
 
 def _errors(evaluation: Evaluation, output: str) -> list[float]:
     figures = evaluation.figures["fields"][output]
     return figures["by_time"]["l2"] if "by_time" in figures else [figures["l2"]["mean"]]
+
+
+def _linear_errors(evaluation: Evaluation, output: str) -> list[float]:
+    figures = evaluation.figures["fields"][output]
+    if "by_time" in figures:
+        return figures["by_time"]["baselines"]["linear"]
+    return [figures["baselines"]["linear"]["mean"]]

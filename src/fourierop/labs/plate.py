@@ -30,8 +30,8 @@ def run(lab: Lab) -> None:
     data = runs(1000, seed=0)
     if lab.textbook:
         edges = "x * (1 - x) * y * (1 - y)"
-        model = textbook.fit(data, modes=8, batch=32, envelope=edges, **lab.budget(steps=5000))
+        models = {"model": textbook.fit(data, modes=8, batch=32, envelope=edges, **lab.budget(steps=5000))}
     else:
-        model = fo.fit(data, **lab.budget(seconds=180))
+        models = lab.fit_both(data, seconds=180)
     film = runs(1, seed=1, times=0.25 * np.linspace(0, 1, 30) ** 3)
-    lab.present({"model": model}, test=runs(200, seed=1, times=TEST_TIMES), film=film)
+    lab.present(models, test=runs(200, seed=1, times=TEST_TIMES), film=film)

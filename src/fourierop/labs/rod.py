@@ -28,8 +28,8 @@ def runs(samples: int, seed: int, times: Any = None, points: int = 128) -> fo.Da
 def run(lab: Lab) -> None:
     data = runs(1600, seed=0)
     if lab.textbook:
-        model = textbook.fit(data, modes=8, envelope="x * (1 - x)", **lab.budget(steps=6000))
+        models = {"model": textbook.fit(data, modes=8, envelope="x * (1 - x)", **lab.budget(steps=6000))}
     else:
-        model = fo.fit(data, **lab.budget(seconds=60))
+        models = lab.fit_both(data, seconds=60)
     film = runs(1, seed=1, times=0.5 * np.linspace(0, 1, 40) ** 3)
-    lab.present({"model": model}, test=runs(400, seed=1, times=TEST_TIMES), film=film)
+    lab.present(models, test=runs(400, seed=1, times=TEST_TIMES), film=film)

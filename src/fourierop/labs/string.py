@@ -30,6 +30,6 @@ def run(lab: Lab) -> None:
         common = {"modes": 16, "envelope": "x * (1 - x)", "halvings": 3, **lab.budget(steps=10_000)}
         models = {"plain time": textbook.fit(data, **common), "cosines": textbook.fit(data, cosines=10, **common)}
     else:
-        models = {"model": fo.fit(data, **lab.budget(seconds=60))}
+        models = lab.fit_both(data, seconds=60)
     film = runs(1, seed=1, times=np.linspace(0.025, 1, 40))
     lab.present(models, test=runs(10, seed=1, times=TEST_TIMES), film=film)

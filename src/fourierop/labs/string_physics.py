@@ -33,6 +33,6 @@ def run(lab: Lab) -> None:
         }
     else:
         physics = fo.Physics(residual, times=(0, 0.5))
-        models = {"model": fo.fit(data, physics=physics, from_rest=True, **lab.budget(seconds=120))}
+        models = lab.fit_both(data, seconds=120, physics=physics, from_rest=True)
     film = runs(1, seed=1, times=np.linspace(0, 0.5, 41))
     lab.present(models, test=runs(10, seed=1, times=TEST_TIMES), film=film)
