@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fourierop.errors import InputError
+
 PathLike = str | os.PathLike[str]
 
 
@@ -23,3 +25,15 @@ def atomic(path: PathLike) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Path]:
+    """`atomic`, with a failure turned into a message."""
+    try:
+        with atomic(path) as scratch:
+            yield scratch
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Make room, or choose another place."
+        ) from error

@@ -1,37 +1,42 @@
 """A user's solver, in any of its forms, as a function from one case to its outputs."""
 
 import os
+import platform
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from fourierop.data.dataset import Dataset
+from fourierop.data.fields import as_field
+from fourierop.data.writing import write_arrays
 from fourierop.errors import InputError
 from fourierop.problems.problem import Problem
 
 Solve = Callable[[dict[str, Any]], Mapping[str, Any]]
 LOG_BYTES = 4000  # of a failed command's output, from its end
+# Reads a process group's number, and kills that group once its own input closes.
+WATCHDOG = 'read group && { read _; kill -s KILL -- "-$group"; }'
 
 
 class Command:
     """A program that reads a case from the .npz file `{input}` and writes its outputs to the .npz file `{output}`.
 
     `words` is a command line or a list of arguments. No shell runs it. After `timeout` seconds, it and the processes
-    that it started are stopped, and the run counts as failed.
+    that it started are stopped, and the run counts as failed. They are also stopped if this process ends.
     """
 
     def __init__(self, words: str | Sequence[str], timeout: float | None = None) -> None:
         try:
-            self.words = shlex.split(words) if isinstance(words, str) else [os.fspath(word) for word in words]
+            self.words = _split(words) if isinstance(words, str) else [os.fspath(word) for word in words]
         except ValueError as error:
             raise InputError(f"Cannot read the solver command {words!r}: {error}.") from error
         if not all(any(place in word for word in self.words[1:]) for place in ("{input}", "{output}")):
@@ -45,7 +50,7 @@ class Command:
     def __call__(self, case: dict[str, Any]) -> dict[str, np.ndarray]:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
             source, target = Path(folder, "input.npz"), Path(folder, "output.npz")
-            np.savez(source, **case)
+            write_arrays(source, {name: as_field(name, values) for name, values in case.items()})
             words = [word.replace("{input}", str(source)).replace("{output}", str(target)) for word in self.words]
             if fault := self._run(words, log) or (None if target.exists() else "wrote no output file"):
                 log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_BYTES))
@@ -53,18 +58,47 @@ class Command:
             with np.load(target, allow_pickle=False) as arrays:
                 return dict(arrays)
 
-    def _run(self, words: list[str], log: Any) -> str | None:
-        process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+    def _run(self, words: list[str], log: IO[bytes]) -> str | None:
+        with _watchdog() as watch:
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+            try:
+                watch(process.pid)
+                return f"ended with status {status}" if (status := process.wait(self.timeout)) else None
+            except subprocess.TimeoutExpired:
+                return f"ran for more than {self.timeout:g} s"
+            finally:
+                if process.poll() is None:  # after the timeout, or Ctrl-C
+                    with suppress(AttributeError, ProcessLookupError):  # Windows has no process groups
+                        os.killpg(process.pid, signal.SIGKILL)
+                    process.kill()
+                    process.wait()
+
+
+@contextmanager
+def _watchdog() -> Iterator[Callable[[int], object]]:
+    """Yields a function that names a process group, which is killed if this process dies within the block.
+
+    A signal handler would miss SIGKILL and a call from another thread, and would displace the caller's own.
+    """
+    if os.name != "posix":
+        yield lambda group: None
+        return
+    with subprocess.Popen(["/bin/sh", "-c", WATCHDOG], stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as dog:
+        pipe = dog.stdin
+        assert pipe is not None
         try:
-            return f"ended with status {status}" if (status := process.wait(self.timeout)) else None
-        except subprocess.TimeoutExpired:
-            return f"ran for more than {self.timeout:g} s"
+            yield lambda group: pipe.write(b"%d\n" % group)
         finally:
-            if process.poll() is None:  # after the timeout, or Ctrl-C
-                with suppress(AttributeError, ProcessLookupError):  # Windows has no process groups
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.kill()
-                process.wait()
+            dog.kill()
+
+
+def _split(line: str) -> list[str]:
+    """`shlex.split`, but on Windows a backslash belongs to a path."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if platform.system() == "Windows":
+        lexer.escape = ""
+    return list(lexer)
 
 
 Solver = Solve | Problem | str | Sequence[str]

@@ -1,7 +1,7 @@
 """What the commands that use a trained model share: loading it, reading files as it was trained, writing results."""
 
-import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,9 @@ import numpy as np
 
 from fourierop.data.dataset import Dataset
 from fourierop.data.formats import open_files
-from fourierop.data.rereading import read_like
-from fourierop.data.selection import holds
-from fourierop.data.writing import require_format
+from fourierop.data.rereading import find_mask, read_like
+from fourierop.data.writing import require_format, write_arrays
 from fourierop.errors import InputError
-from fourierop.files import atomic
 from fourierop.grid import Grid
 from fourierop.surrogate.surrogate import Surrogate, load
 from fourierop.training.team import Team
@@ -45,15 +43,11 @@ def read_for(surrogate: Surrogate, files: Sequence[Path], answers: bool, **optio
         trajectory=bool(signature.history),
         **options,
     )
-    try:
-        return read(mask=signature.mask)
-    except InputError:
-        name = (reading.get("mask") or "mask").removesuffix(".finite")
-        if surrogate.mask is None or holds(open_files(files, surrogate.grid.names), name):
-            raise
-        if (data := read(mask=False)).grid != surrogate.grid:  # the model's own mask serves on its own grid only
-            raise
-        return data
+    if surrogate.mask is not None and not find_mask(open_files(files, surrogate.grid.names), reading):
+        with suppress(InputError) if surrogate.grid.scattered else nullcontext():  # ragged clouds get a mask below
+            if (data := read(mask=False)).grid == surrogate.grid:  # the model's own mask serves on its own grid only
+                return data
+    return read(mask=signature.mask)
 
 
 def write_results(
@@ -68,18 +62,7 @@ def write_results(
     places |= {} if times is None else {"t": times}
     if places.keys() & fields.keys():  # as with neuraloperator's output y; `read` knows this spelling too
         places = {f"{name}-coordinate": values for name, values in places.items()}
-    arrays = places | dict(fields)
-    with atomic(out) as scratch:
-        if out.suffix.lower() == ".npz":
-            with zipfile.ZipFile(scratch, "w") as archive:  # numpy.savez refuses some names, such as "file"
-                for name, values in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, values)
-        else:
-            import h5py
-
-            with h5py.File(scratch, "w") as file:
-                file.update(arrays)
+    write_arrays(out, places | dict(fields))
     axes = ["sample", *["time"] * framed, *(grid.names if isinstance(grid, Grid) else ["point"]), "channel"]
     listed = (f"{name} {values.shape} as ({', '.join(axes[: values.ndim])})" for name, values in fields.items())
     return f"Wrote {out}: {'; '.join(listed)}."

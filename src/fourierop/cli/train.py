@@ -2,7 +2,10 @@
 
 import json
 import os
+import tempfile
+import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -122,8 +125,7 @@ def train(
     say("\n".join(dataset_lines(described(data))))
     if resume and not checkpoint.exists():
         say(f"There is no checkpoint {checkpoint}, so training starts afresh.")
-    if overwrite and not resume:
-        checkpoint.unlink(missing_ok=True)
+    other_run = None if resume else _identity(checkpoint)
     surrogate = (fo.fit_with_uncertainty if uncertainty else fo.fit)(
         data,
         model,
@@ -136,22 +138,42 @@ def train(
         from_rest=from_rest,
         checkpoint=checkpoint,
         resume=resume,
+        overwrite=overwrite,
         device=device,
         **bands,
     )
     summary = surrogate.summary
+    resumable = _identity(checkpoint) not in (None, other_run)
     if leads:
-        surrogate.save(out := options.unclaimed(out, replaces))
+        _save(surrogate, out := options.unclaimed(out, replaces), checkpoint if resumable else None)
         if not summary["interrupted"]:
             checkpoint.unlink(missing_ok=True)
         if as_json:
             typer.echo(json.dumps(plain(summary), indent=2))
     say("\n".join([*account(summary), f"Wrote {out}."]))
     if summary["interrupted"]:
-        say(
-            f"Interrupted: that is the best model so far. To go on from {checkpoint}, repeat the command with --resume."
-        )
+        remedy = f" To go on from {checkpoint}, repeat the command with --resume." * resumable
+        say(f"Interrupted: that is the best model so far.{remedy}")
         raise typer.Exit(INTERRUPTED)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What changes when a file is replaced."""
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
+def _save(surrogate: "fo.Surrogate", out: Path, checkpoint: Path | None) -> None:
+    """If `out` cannot be written, the message says where the work still is."""
+    try:
+        surrogate.save(out)
+    except InputError as error:
+        said = [str(error)]
+        with suppress(InputError, OSError):  # the temporary folder is often on another disk
+            surrogate.save(spare := Path(tempfile.gettempdir(), f"{uuid.uuid4().hex[:8]}-{out.name}"))
+            said.append(f"The model is in {spare} for now: move it to a safe place.")
+        if checkpoint:
+            said.append(f"{checkpoint} is kept: repeat the command with --resume to write the model from it.")
+        raise InputError(" ".join(said)) from error
 
 
 def _require_room(out: Path, checkpoint: Path, files: list[Path], resume: bool, overwrite: bool) -> bool:

@@ -1,7 +1,8 @@
 """Arrays of samples, in memory or on disk."""
 
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -47,8 +48,25 @@ def as_field(name: str, values: Any) -> Field:
     return values
 
 
+def for_each(field: Field, numbers: Iterable[np.ndarray | None]) -> Field:
+    """A lone sample, such as a shared mesh, repeated for each of the cases that these parameters or times list."""
+    samples = max((len(values) for values in numbers if values is not None and values.ndim), default=1)
+    return np.broadcast_to(field[np.arange(1)], (samples, *field.shape[1:])) if field.shape[0] == 1 < samples else field
+
+
 def chunks(indices: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
     """Split sample numbers into runs that are small enough to hold in memory."""
     size = max(1, CHUNK_VALUES // max(1, values_each))
     for start in range(0, len(indices), size):
         yield indices[start : start + size]
+
+
+def row_chunks(field: Field) -> Iterator[np.ndarray]:
+    """`chunks` of all a field's samples."""
+    return chunks(np.arange(field.shape[0]), math.prod(field.shape[1:]))
+
+
+def is_shared(field: Field) -> bool:
+    """Whether all samples are the same."""
+    first = field[np.arange(1)]
+    return all(np.array_equal(field[rows], first.repeat(len(rows), 0), equal_nan=True) for rows in row_chunks(field))

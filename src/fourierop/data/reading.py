@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fourierop.data import coordinates, ragged, spellings
+from fourierop.data import coordinates, masks, ragged, spellings
 from fourierop.data.arrangement import Arrangement
 from fourierop.data.axes import label
 from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.fields import for_each, is_shared
 from fourierop.data.formats import Paths, natural_order, open_files
 from fourierop.data.guessing import Evidence
 from fourierop.data.rereading import read_like
@@ -104,6 +105,14 @@ def read(
     _require_matching_files(arrangement)
 
     data = settle(views)
+    input_mask = None
+    if roles.mask and fields[-1].array in {field.array for field in fields if field.role == "output"}:
+        if is_shared(data[roles.mask]):
+            data[roles.mask] = data[roles.mask][np.arange(1)]  # the model keeps it
+        else:
+            input_mask = masks.from_inputs(data[roles.mask], arrangement, steps)
+    if not roles.outputs and not roles.trajectory:
+        data |= {name: for_each(data[name], [*numbers.values(), values]) for name in roles.inputs}
     has_walls = any("dirichlet" in axis.ends for axis in grid)
     common: dict[str, Any] = {
         "time": values,
@@ -125,6 +134,7 @@ def read(
         "time": time_name if values is not None else None,
         "frames": values[0].tolist() if framed and values is not None else None,
         "mask": roles.mask,
+        **({"input_mask": input_mask} if input_mask else {}),
         "stride": list(steps.values()),
         "unstrided": whole.to_json() if whole != grid else None,
         "domains": domains,

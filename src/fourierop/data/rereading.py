@@ -9,10 +9,11 @@ from fourierop.data import coordinates, ragged, spellings
 from fourierop.data.arrangement import Arrangement
 from fourierop.data.axes import as_given
 from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.fields import for_each
 from fourierop.data.formats import Paths, open_files
 from fourierop.data.roles import declared
 from fourierop.data.scalars import each_sample, frame_times
-from fourierop.data.selection import Part, Selection, holds, listing, select
+from fourierop.data.selection import Part, Selection, holds, listing, parsed, select
 from fourierop.data.spellings import Axes, spatial
 from fourierop.data.stored import Contents, Stored
 from fourierop.data.views import settle
@@ -50,9 +51,12 @@ def read_like(
     components = {**inputs, **outputs}
     _name_lone_array(files, list(wanted))
     fields = [select(files, name, role) for name, role in wanted.items()]
-    mask_name = _mask_name(files, reading) if mask else None
-    if mask_name and grid.scattered and not holds(files, mask_name.removesuffix(".finite")):
-        mask_name = None  # every point that such a file holds is real
+    mask_name = find_mask(files, reading) if mask else None
+    if mask and not mask_name and not grid.scattered:  # on a cloud, every point that such a file holds is real
+        raise InputError(
+            f"The model was trained with the mask {reading.get('mask') or 'mask'!r}, which is not in {listing(files)}. "
+            "Add an array 'mask' that is 1 on the cells that count."
+        )
     fields += [select(files, mask_name, "mask")] if mask_name else []
     scalars = [select(files, name, "parameter") for name in params if name not in values]
     taken = {*reading.get("axes", ()), *params, *(selection.array for selection in fields)}
@@ -82,7 +86,7 @@ def read_like(
         grid, steps = _grid(arrangement, reading, grid, stride)
         views = {field.name: arrangement.view(field, steps, components.get(field.name, 0)) for field in fields}
         framed = fields[0] if "time" in views[fields[0].name].order else None
-        samples = arrangement.samples if wanted else samples
+        samples = arrangement.samples if outputs or (wanted and arrangement.samples > 1) else samples
 
     when = None
     if arrangement and framed:
@@ -92,6 +96,8 @@ def read_like(
     elif time:
         when = _times_asked(times, arrangement, reading, samples, bool(outputs), files)
     data = settle(views)
+    if not outputs:
+        data |= {name: for_each(data[name], [*numbers.values(), when]) for name in inputs}
     common: dict[str, Any] = {
         "time": when,
         "params": numbers,
@@ -108,8 +114,12 @@ def _name_lone_array(files: Sequence[Contents], names: Sequence[str]) -> None:
         files[0].arrays = {names[0].partition("[")[0]: next(iter(files[0].arrays.values()))}
 
 
-def _mask_name(files: Sequence[Contents], reading: Mapping[str, Any]) -> str:
-    return declared(files).get("mask") or reading.get("mask") or "mask"
+def find_mask(files: Sequence[Contents], reading: Mapping[str, Any]) -> str | None:
+    """The name under which these files give the model's mask, if they do."""
+    for name in (declared(files).get("mask"), reading.get("mask"), "mask", reading.get("input_mask")):
+        if name and holds(files, parsed(files, name)[0]):
+            return name
+    return None
 
 
 def _times(

@@ -17,6 +17,8 @@ _DERIVED: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "imag": np.imag,
     "finite": np.isfinite,
     "zero": np.logical_not,
+    "positive": lambda values: values > 0,
+    "negative": lambda values: values < 0,
 }
 
 
@@ -59,13 +61,19 @@ def holds(files: Sequence[Contents], name: str) -> bool:
     return any(file.find(name) for file in files)
 
 
-def select(files: Sequence[Contents], name: str, role: str) -> Selection:
+def parsed(files: Sequence[Contents], name: str) -> tuple[str, int | slice | None, str | None]:
+    """The array, the pick and the derived quantity in a name such as "u.real[0]"."""
     array, pick, derived = name, None, None
     if not holds(files, array) and (match := _PICK.fullmatch(array)):
         array, text = match.groups()
         pick = slice(*(int(end) if end else None for end in text.split(":"))) if ":" in text else int(text)
     if not holds(files, array) and "." in array and array.rpartition(".")[2] in _DERIVED:
         array, _, derived = array.rpartition(".")
+    return array, pick, derived
+
+
+def select(files: Sequence[Contents], name: str, role: str) -> Selection:
+    array, pick, derived = parsed(files, name)
     for file in files:
         if array in file.unusable:
             raise BadOption(f"{array!r} in {file.path} holds {file.unusable[array]}.")

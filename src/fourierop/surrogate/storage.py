@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -12,14 +14,17 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fourierop.errors import InputError
-from fourierop.files import PathLike, atomic
+from fourierop.files import PathLike, writing
 from fourierop.text import plain
 
 VERSION = 1
 KEY = "fourierop"
 DAMAGE = (safetensors.SafetensorError, OSError, LookupError, AttributeError, TypeError, ValueError, RuntimeError)
+# In values: what any model may allocate, its multiple of those stored, and the cost of a tensor of any size.
+SLACK, COPIES, OVERHEAD = 1 << 20, 4, 256
 
 
 def write(path: PathLike, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
@@ -29,16 +34,6 @@ def write(path: PathLike, settings: Mapping[str, Any], tensors: Mapping[str, Ten
     content = safetensors.torch.save(own, {KEY: text, "sha256": _digest(text, own)})
     with writing(path) as scratch:
         scratch.write_bytes(content)
-
-
-@contextmanager
-def writing(path: PathLike) -> Iterator[Path]:
-    """`atomic`, with a failure turned into a message."""
-    try:
-        with atomic(path) as scratch:
-            yield scratch
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 
 
 def _writer() -> str:
@@ -78,6 +73,38 @@ def understood(path: PathLike) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged, or not a fourierop model ({cause}). Copy it again, or train anew."
         ) from error
+
+
+class AllocationLimit(TorchFunctionMode):
+    """While modules are built for these tensors, refuses to allocate much more than they hold.
+
+    So settings that ask for gigabytes fail before the memory is spent. Building on the meta device first would do
+    the same, at a second of imports.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.left = SLACK + COPIES * sum(tensor.numel() + OVERHEAD for tensor in tensors.values())
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _SIZES:
+            self.left -= OVERHEAD + abs(_SIZES[func](*args))
+            if self.left < 0:
+                raise ValueError("its settings describe far more weights than it holds")
+        return func(*args, **(kwargs or {}))
+
+
+def _count(*shape: Any) -> int:
+    return math.prod(map(operator.index, shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape))
+
+
+# The values that a call allocates, for each function whose result can be much larger than its arguments.
+_SIZES: dict[Any, Callable[..., int]] = {
+    **dict.fromkeys((torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn), _count),
+    torch.eye: lambda *sides: _count(sides[0], sides[-1]),
+    Tensor.outer: lambda first, second: first.numel() * second.numel(),
+    Tensor.repeat: lambda tensor, *times: tensor.numel() * _count(*times),
+}
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
