@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from fourierop.data.dataset import Dataset
+from fourierop.data.fields import is_shared
+from fourierop.data.scattered import coordinate_names
 from fourierop.errors import InputError
 from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.surrogate import Surrogate
@@ -16,6 +19,7 @@ from fourierop.surrogate.surrogate import Surrogate
 MOST_SHAPES, MOST_RUNS, MOST_VALUES = 128, 2048, 1 << 24
 MARGIN = 0.1  # of a coordinate's range in training
 EDGE = math.sqrt(3)  # of an even distribution with unit variance
+NEIGHBOURS = 4  # for each dimension of a cloud
 
 
 @dataclass(frozen=True)
@@ -72,13 +76,17 @@ class Shape:
         trained, field, grid = surrogate.coverage.ranges["input"][name], data.inputs[name], data.grid
         self.free, self.grid, self.shape = free, grid, tuple(field.shape[1:])
         self.low, self.high = (torch.tensor(bound).flatten() for bound in _bounds(name, free, trained, self.shape))
-        weights = np.repeat(grid.weights().ravel(), math.prod(self.shape) // grid.size)
+        # A cloud's numbering says nothing of where its points are, so they all count alike.
+        weights = np.repeat(
+            np.ones(grid.size) if grid.scattered else grid.weights().ravel(), math.prod(self.shape) // grid.size
+        )
         self.weights = torch.tensor(weights / weights.sum())
         least, most = (float(self.weights @ bound) for bound in (self.low, self.high))
         if free.mean is not None and not least <= free.mean <= most:
             raise InputError(f"The bounds of {name!r} allow a mean from {least:.4g} to {most:.4g}, not {free.mean}.")
         if not 0 <= free.smoothness < math.inf:
             raise InputError(f"The smoothness of {name!r} is a weight, zero or more, not {free.smoothness}.")
+        self.cloud = _cloud_stencils(name, data) if free.smoothness and grid.scattered else None
 
         count = min(len(data), MOST_RUNS, max(32, MOST_VALUES // len(weights)))
         samples = np.linspace(0, len(data) - 1, count).astype(int)
@@ -119,6 +127,10 @@ class Shape:
         return shift + missing / torch.where(loose > 0, loose, 1)
 
     def penalty(self, values: Tensor) -> Tensor:
+        if self.cloud is not None:
+            near, weights = self.cloud
+            gradients = torch.einsum("pan,dpn...->dpa...", weights, values[:, near[:, 1:]] - values[:, near[:, :1]])
+            return self.free.smoothness * gradients.square().sum(dim=2).flatten(1).mean(dim=1)
         total = values.new_zeros(len(values))
         for dim, axis in enumerate(self.grid if self.free.smoothness else (), 1):
             line, nodes = values.movedim(dim, -1)[..., : axis.distinct], axis.nodes[: axis.distinct]
@@ -137,6 +149,23 @@ class Shape:
         low, high = (bound.reshape(self.shape).numpy() for bound in (self.low, self.high))
         cut = ((values <= low) & (self.free.low < low - slack)) | ((values >= high) & (self.free.high > high + slack))
         return bool(cut.any() or self.excess(place[None]) > -0.05 or (place == self.box).any())
+
+
+def _cloud_stencils(name: str, data: Dataset) -> tuple[Tensor, Tensor]:
+    """Each point with its neighbours, and the weights (point, axis, neighbour) of a least-squares gradient there."""
+    names, first = coordinate_names(data.inputs), np.zeros(1, int)
+    fields = [data.inputs[each] for each in names]
+    if not names or not all(is_shared(each) for each in [*fields, data.mask] if each is not None):
+        raise InputError(
+            f"The smoothness of {name!r} needs the same points in every run, with their coordinates among the inputs. "
+            "Leave it out: the design still keeps to the shapes of the training fields."
+        )
+    mask = data.mask_of(first)
+    kept = np.arange(data.grid.size) if mask is None else np.flatnonzero(mask)
+    points = np.column_stack([field[first][0] for field in fields]).astype(np.float64)[kept]
+    count = min(len(points), 1 + NEIGHBOURS * points.shape[1])
+    near = KDTree(points).query(points, range(1, count + 1))[1]
+    return torch.tensor(kept[near]), torch.tensor(np.linalg.pinv(points[near[:, 1:]] - points[near[:, :1]], 1e-4))
 
 
 def _principal_scores(centred: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ from fourierop.bases import default_basis
 from fourierop.errors import InputError
 from fourierop.grid import Axis, Grid
 
+MOST_LAYERS = 1000  # far more than can be trained; each takes memory to build, however narrow it is
+
 
 class Seen(NamedTuple):
     """Training examples in standard units, for a network that starts from what the data looks like."""
@@ -46,6 +48,8 @@ class Network(nn.Module):
         for name in ("in_channels", "out_channels", "modes", "width", "depth", "projection"):
             if np.min(self.settings.get(name, 1)) < 1:
                 raise InputError(f"{name} must be at least 1, not {self.settings[name]}.")
+        if self.settings.get("depth", 1) > MOST_LAYERS:
+            raise InputError(f"depth must be at most {MOST_LAYERS}, not {self.settings['depth']}. 4 to 8 is usual.")
 
     @classmethod
     def basis_for(cls, axis: Axis) -> str:

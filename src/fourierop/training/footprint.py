@@ -15,7 +15,8 @@ from fourierop.training.preparation import Job
 from fourierop.training.team import Team
 
 BYTES_A_WEIGHT = 4 * 8  # itself, the best so far, its gradient, two moments, and the optimiser's temporaries
-REMEDY = "Set a smaller batch, width or number of modes, or train on a coarser grid (--stride)."
+UNCOUNTABLE = 1 << 56  # weights in a layer, where even the sizes of tensors on the meta device overflow
+REMEDY = "Set a smaller batch, width, depth or number of modes, or train on a coarser grid (--stride)."
 
 
 def require_room(job: Job, model: str | Network, team: Team) -> None:
@@ -24,9 +25,12 @@ def require_room(job: Job, model: str | Network, team: Team) -> None:
     width, depth = size.get("width") or 1, size.get("depth") or 1
     batch = math.ceil(min(recipe.batch or 1, len(job.train)) / team.size)
     passes = (job.stepping.unroll or 1 if job.stepping else 1) + (job.equation is not None)
+    cosines = (recipe.cosines or 0) * job.examples.signature.time
     stored = depth + 2 if team.device.type == "cpu" else 2 * depth + 8  # fields of that width, in one pass
     need = 4 * batch * grid.size * width * stored * passes + BYTES_A_WEIGHT * _weights(job, model)
-    what = f"Training with batches of {batch} on {grid.shape} points at width {width}"
+    need += (16 * batch + BYTES_A_WEIGHT * width) * cosines  # the time's features, and the layer that reads them
+    what = f"Training with batches of {batch} on {grid.shape} points at width {width} and depth {depth}"
+    what += f", with {cosines} cosines of the time," * bool(cosines)
     if team.device.type == "cpu":
         require_memory(what, need, REMEDY)
     elif need > (total := torch.cuda.mem_get_info(team.device)[1]):
@@ -43,6 +47,8 @@ def _weights(job: Job, model: str | Network) -> int:
     most = math.prod(each_axis(grid, "modes", recipe.modes or 1)) * 2**pairs * (recipe.width or 1) ** 2
     if BYTES_A_WEIGHT * most * (recipe.depth or 1) < 0.1 * memory_limit():
         return 0  # too few to matter, and counting them would cost a second of imports
+    if most >= UNCOUNTABLE:
+        return most
     with torch.device("meta"):
         network = network_class(model).sized(grid, 1, 1, 0, **size)
     network.require_trainable(grid)
