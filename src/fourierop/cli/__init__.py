@@ -40,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.simplefilter("always", ExtrapolationWarning)
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="fourierop")
+            # The readers expand patterns themselves, in numerical order, and u[0] is no pattern.
+            app(arguments, prog_name="fourierop", windows_expand_args=False)
         except (InputError, DivergenceError, OSError) as error:
             _fail(str(error))
         except (MemoryError, RuntimeError) as error:

@@ -1,6 +1,8 @@
 """The options of `read` as a `train` command that a shell can run."""
 
 import os
+import platform
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +17,17 @@ _REPEATED = {"inputs": "--input", "outputs": "--output", "trajectory": "--trajec
 def train_command(paths: Paths, options: Mapping[str, Any]) -> str:
     files = [os.path.join(os.curdir, path) if path.startswith("-") else path for path in listed(paths)]
     flags = [word for pair in _flags(options) for word in pair]
-    return shlex.join(["fourierop", "train", *files, *flags, "--out", "model.safetensors"])
+    quote = _quoted_for_windows if platform.system() == "Windows" else shlex.quote
+    return " ".join(map(quote, ["fourierop", "train", *files, *flags, "--out", "model.safetensors"]))
+
+
+def _quoted_for_windows(word: str) -> str:
+    """cmd.exe knows only double quotes, and expands %NAME% even inside them."""
+    if re.fullmatch(r"[\w.:/\\-]+", word):
+        return word
+    # Backslashes count double before a quote, the closing one included.
+    pieces = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", piece).replace('"', '""') for piece in word.split("%"))
+    return "^%".join(f'"{piece}"' if piece else "" for piece in pieces) or '""'
 
 
 def wall_flags(walls: Any) -> Iterator[str]:

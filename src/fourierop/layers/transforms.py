@@ -75,8 +75,8 @@ class FFT(Map):
         if not self.to_points:
             sums = torch.fft.rfft(values, dim=1)[:, :modes]
             return torch.cat([sums.real * self.gain, sums.imag * -self.gain], dim=1)
-        gain = self.gain / constant(values, _multiplicity, self.points, modes)
-        amplitudes = torch.complex(values[:, :modes] * gain, values[:, modes:] * -gain)
+        cosines, sines = self.gain * constant(values, _inverse_gains, self.points, modes)
+        amplitudes = torch.complex(values[:, :modes] * cosines, values[:, modes:] * sines)
         return torch.fft.irfft(amplitudes, self.points, dim=1, norm="forward")
 
     def adjoint(self) -> "FFT":
@@ -187,6 +187,12 @@ def matrix(basis: Basis, axis: Axis, modes: int, which: int) -> np.ndarray:
 def _multiplicity(points: int, modes: int) -> np.ndarray:
     """How often an inverse real FFT counts each wavenumber: once for 0 and the Nyquist wave, else as ±k."""
     return np.where(2 * np.arange(modes) % points == 0, 1.0, 2.0)[:, None]
+
+
+def _inverse_gains(points: int, modes: int) -> np.ndarray:
+    """From cosines and sines to real and imaginary parts. Those that must be real are, as cuFFT may rely on it."""
+    counted = _multiplicity(points, modes)
+    return np.stack([1 / counted, (1 - counted) / counted])
 
 
 def _fft_gains(points: int, modes: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """CUDA graphs: a small network's step is mostly kernel launches, which a graph replays as one."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -50,7 +51,21 @@ class _Graph:
         with _Constants() as self.constants:
             run(*examples)
         capture: Callable[..., Any] = torch.cuda.make_graphed_callables
-        self.replay = capture(run, examples, allow_unused_input=True)
+        with _collection_paused():
+            self.replay = capture(run, examples, allow_unused_input=True)
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Earlier graphs die in reference cycles, and destroying one during a capture would invalidate that."""
+    collecting = gc.isenabled()
+    gc.collect()  # their memory is free for this one
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class _OnGrid(nn.Module):

@@ -66,7 +66,8 @@ class Team:
         """Each value summed over the team."""
         if self.size == 1:
             return list(values)
-        device = self.device if distributed.get_backend() == "nccl" else "cpu"  # which spares waiting for the device
+        # The CPU spares waiting for the device. A group started without a backend has no name, only this list.
+        device = "cpu" if "cpu:" in distributed.get_backend_config() else self.device
         sums = torch.tensor(values, dtype=torch.float64, device=device)
         distributed.all_reduce(sums)
         return sums.tolist()
