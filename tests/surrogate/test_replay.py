@@ -20,7 +20,11 @@ def one_by_one(model, a, t):
 
 
 def assert_replays_rightly(model, a, t):
-    np.testing.assert_allclose(one_by_one(model, a, t), model.predict({"a": a}, t)["u"], atol=2e-5)
+    passes = []
+    with model.operator.register_forward_hook(lambda *_: passes.append(1)):
+        found = one_by_one(model, a, t)
+    assert len(passes) <= RECORD_AFTER  # the later answers came from a recording
+    np.testing.assert_allclose(found, model.predict({"a": a}, t)["u"], atol=2e-5)
 
 
 @pytest.fixture
@@ -70,10 +74,13 @@ def test_copies_threads_and_notices_are_not_disturbed(case):
 
 def test_steps_that_depend_on_the_values_are_not_recorded():
     replay, module = Replay(), torch.nn.Linear(1, 1)
+    passes = []
 
     def folded(query):
+        passes.append(1)
         return {"u": query.time if query.time[0] > 0 else -query.time}
 
     with torch.no_grad():
         found = [replay(folded, module, Query(GRID, {}, torch.tensor([t]), {}))["u"] for t in [1.0] * COUNT + [-2.0]]
     assert found[-1] == 2
+    assert len(passes) == len(found) + 1  # one more, for the attempt to record
