@@ -1,6 +1,7 @@
 """Coarser grids for the early part of training: the weights fit any grid, and the steps cost far less."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -16,11 +17,87 @@ from fourierop.layers.modes import each_axis
 from fourierop.models.network import Network
 from fourierop.physics.stencils import evaluate
 from fourierop.surrogate.operator import Operator
+from fourierop.training import loss
+from fourierop.training.choices import Choice, Review
 from fourierop.training.examples import Example
+from fourierop.training.preparation import Job
 
 POINTS_A_MODE = 2.6  # leaves room above the kept modes for their products
 FEWEST_POINTS = 32
 LOST, MOST_MODES = 0.05, 128  # the share of an output's norm that a coarse grid may lose, and how far to look
+COARSE_UNTIL = 0.8
+TEST_EXAMPLES = 8
+NOTHING_LOST = 1e-4  # of an input's variation
+MISREAD = 1.25  # the error with whole inputs, over that with filtered ones
+STALL_FROM, STALLED, SETTLED = 0.15, 0.9, 0.8  # the error's ratios as the steps double, and after a trial
+
+
+class CoarseGrid(Choice):
+    """Where the filter takes something from the inputs, two signs end the coarse steps for good.
+
+    The model answers worse with the whole inputs than with filtered ones: it has not learned what to make of the rest.
+    Or its error stalls, and not for the optimiser's noise: the outputs may depend on what it is not shown.
+    """
+
+    name = "coarse grid"
+
+    def __init__(self, operator: Operator, job: Job) -> None:
+        self.job, data = job, job.examples.data
+        dense = data.mask is None and job.equation is None  # a mask and a residual need the data's own points
+        self.grid = coarse_grid(data, operator.network) if job.recipe.coarse and dense else None
+        if self.grid is not None:
+            self._used = f"The first {COARSE_UNTIL:.0%} of training uses {' × '.join(map(str, self.grid.shape))} points"
+            reason = f"{self._used}."
+        elif job.recipe.coarse:
+            reason = "This data and model allow none with half the points or fewer."
+        else:
+            reason = "The recipe turns it off."
+        super().__init__(operator, self.grid is not None, reason)
+        self.state["due"] = 0.0  # the progress of the next test
+
+    def change(self, example: Example, rng: np.random.Generator, progress: float) -> Example:
+        if self.grid is None or not self.state["choice"] or progress >= COARSE_UNTIL:
+            return example
+        return coarsened(example, self.grid, self.operator)
+
+    @torch.no_grad()
+    def review(self, review: Review) -> None:
+        if self.grid is None or not self.state["choice"] or not self.state["due"] <= review.progress < COARSE_UNTIL:
+            return
+        self.state["due"] = 1.9 * review.progress
+        lost, whole, filtered = map(review.agreed, self._measure(self.grid))
+        left = f"It was left at step {review.step}: it filters out {lost:.2g} of an input, and"
+        if lost < NOTHING_LOST:
+            self.state["due"] = 1.0
+            self.decide(True, f"{self._used}, which hold the inputs.")
+        elif whole > MISREAD * filtered:
+            self.decide(False, f"{left} the error was {whole:.2g} with that part against {filtered:.2g} without.")
+        elif _stalled(review):
+            self.decide(False, f"{left} the validation error had stalled at {review.best:.2g}.")
+        else:
+            errors = f"the error was {whole:.2g} with whole inputs and {filtered:.2g} with filtered ones"
+            self.decide(True, f"{self._used}; at step {review.step} {errors}.")
+
+    def _measure(self, grid: Grid) -> tuple[float, float, float]:
+        """On held-out runs: the largest share that an input loses, and the errors with whole and filtered inputs."""
+        operator, numbers, lost, errors = self.operator, self.job.valid[:TEST_EXAMPLES], 0.0, np.zeros(2)
+        for example in self.job.examples.pieces(numbers):
+            given, frames = example.query.inputs, operator.signature.frames
+            inputs = {k: _moved(v, 1 + (frames(k) > 1), example.query.grid, grid, _low_pass) for k, v in given.items()}
+            for name, values in given.items():
+                size = (values - values.mean()).norm() + 1e-6 * values.norm() / NOTHING_LOST + 1e-30  # above rounding
+                lost = max(lost, float((values - inputs[name]).norm() / size))
+            for i, each in enumerate((example, example._replace(query=example.query._replace(inputs=inputs)))):
+                errors[i] += float(loss.errors(operator, each, loss.predictions(operator, each)).sum()) / len(numbers)
+        return lost, errors[0], errors[1]
+
+
+def _stalled(review: Review) -> bool:
+    earlier = min(error for step, error in review.errors.items() if 2 * step <= review.step)
+    if review.progress < STALL_FROM or review.best < STALLED * earlier:
+        return False
+    settled = review.trial([])
+    return settled is None or settled > SETTLED * review.best
 
 
 def coarse_grid(data: Dataset, network: Network | None) -> Grid | None:
@@ -39,22 +116,36 @@ def coarsened(example: Example, grid: Grid, operator: Operator) -> Example:
     query, signature = example.query, operator.signature
     sampled = {*example.truth, *(wall.value for decoder in operator.decoders.values() for wall in decoder.walls)}
 
-    def moved(values: Tensor, first: int, sample: bool) -> Tensor:
-        for dim, (fine, coarse) in enumerate(zip(query.grid, grid, strict=True), first):
-            if fine != coarse:
-                matrix = constant(values, _restriction, fine, coarse, sample)
-                values = (values.movedim(dim, -1) @ matrix.T).movedim(-1, dim)
-        return values
+    def matrix(name: str) -> Callable[[Axis, Axis], np.ndarray]:
+        return _restriction if name in sampled else _truncation
 
-    inputs = {k: moved(v, 1 + (signature.frames(k) > 1), k in sampled) for k, v in query.inputs.items()}
-    truth = {name: moved(values, 1 + bool(signature.history), True) for name, values in example.truth.items()}
+    inputs = {k: _moved(v, 1 + (signature.frames(k) > 1), query.grid, grid, matrix(k)) for k, v in query.inputs.items()}
+    truth = {
+        k: _moved(v, 1 + bool(signature.history), query.grid, grid, _restriction) for k, v in example.truth.items()
+    }
     return Example(query._replace(grid=grid, inputs=inputs), truth, example.steps)
 
 
-def _restriction(fine: Axis, coarse: Axis, sample: bool) -> np.ndarray:
-    """Keep the waves that fit, which tells more of a rough input than samples do. Samples keep an output's walls."""
-    if sample and not fine.periodic:
-        return evaluate(torch.eye(fine.points, dtype=torch.float64), 0, fine, coarse.nodes).numpy()
+def _moved(values: Tensor, first: int, fine: Grid, coarse: Grid, matrix: Callable[[Axis, Axis], np.ndarray]) -> Tensor:
+    for dim, axes in enumerate(zip(fine, coarse, strict=True), first):
+        if axes[0] != axes[1]:
+            values = (values.movedim(dim, -1) @ constant(values, matrix, *axes).T).movedim(-1, dim)
+    return values
+
+
+def _restriction(fine: Axis, coarse: Axis) -> np.ndarray:
+    """For an output: samples keep its walls."""
+    if fine.periodic:
+        return _truncation(fine, coarse)
+    return evaluate(torch.eye(fine.points, dtype=torch.float64), 0, fine, coarse.nodes).numpy()
+
+
+def _truncation(fine: Axis, coarse: Axis, onto: Axis | None = None) -> np.ndarray:
+    """Keep the waves that fit, which tells more of a rough input than samples do."""
     basis = BASES["fourier" if fine.periodic else "cosine"]
     modes = math.ceil(coarse.distinct / 2) if fine.periodic else coarse.points
-    return basis.functions(coarse.unit, modes) @ matrices(basis, fine, modes)[0]
+    return basis.functions((onto or coarse).unit, modes) @ matrices(basis, fine, modes)[0]
+
+
+def _low_pass(fine: Axis, coarse: Axis) -> np.ndarray:
+    return _truncation(fine, coarse, onto=fine)

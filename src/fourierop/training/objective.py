@@ -1,23 +1,23 @@
 """The loss of one training step."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fourierop.physics.query import Query
 from fourierop.surrogate.operator import Operator
-from fourierop.training import coarsening, coefficients, loss
+from fourierop.training import coefficients, loss
+from fourierop.training.choices import Choice
+from fourierop.training.coarsening import CoarseGrid
+from fourierop.training.discovery import FoundSymmetries
 from fourierop.training.examples import Example
 from fourierop.training.preparation import Job
+from fourierop.training.slopes import Slopes
 from fourierop.training.symmetries import Symmetries
 from fourierop.training.team import Team
 from fourierop.training.validation import Validation, Verdict
 
 UNROLL_FROM = 0.8  # a model learns little from its own predictions until they are good
-COARSE_UNTIL = 0.8
-FOUND_UNTIL = 0.9  # training ends on the true runs, in case a symmetry that was found is slightly broken
 
 
 class Objective(nn.Module):
@@ -29,15 +29,12 @@ class Objective(nn.Module):
         examples, recipe = job.examples, job.recipe
         self.batch = max(team.size, min(recipe.batch or 1, len(job.train)))
         self.symmetries = Symmetries(examples.data.symmetries, examples.grid, examples.signature)
-        self.adopt([])
-        dense = examples.data.mask is None and job.equation is None  # a mask and a residual need the data's own points
-        self.coarse = coarsening.coarse_grid(examples.data, operator.network) if recipe.coarse and dense else None
+        coarse = CoarseGrid(operator, job)
+        self.found = FoundSymmetries(operator, job, self.batch, coarse)
+        self.choices: list[Choice] = [coarse, self.found, Slopes(operator, job)]
         self.validation = Validation(examples, job.valid, quick=True)
         self.most_passes = examples.most_passes(job.train)
         self._epoch, self._order = -1, job.train
-
-    def adopt(self, found: Sequence[str]) -> None:
-        self.found = Symmetries(found, self.job.examples.grid, self.job.examples.signature, roughly=True)
 
     def forward(self, step: int, progress: float) -> Tensor:
         job, recipe = self.job, self.job.recipe
@@ -45,11 +42,9 @@ class Objective(nn.Module):
         numbers = self.team.share(self._numbers(step))
         unroll = job.stepping.unroll or 1 if job.stepping and progress >= UNROLL_FROM else 1
         example = job.examples.take(numbers, min(unroll, self.most_passes))
-        if self.coarse is not None and progress < COARSE_UNTIL:
-            example = coarsening.coarsened(example, self.coarse, self.operator)
+        for choice in self.choices:
+            example = choice.change(example, rng, progress)
         example = self.symmetries(example, rng)
-        if progress < FOUND_UNTIL:
-            example = self.found(example, rng)
         if job.stepping and job.stepping.noise:
             example = self._shaken(example, job.stepping.noise, rng)
         total = self._errors(example).sum() * (self.team.size / self.batch)
@@ -60,13 +55,12 @@ class Objective(nn.Module):
         return total
 
     def _errors(self, example: Example) -> Tensor:
-        recipe = self.job.recipe
-        if not recipe.slopes and coefficients.suffice(self.operator, example):
+        recipe, terms = self.job.recipe, [term for choice in self.choices for term in choice.terms()]
+        if not terms and coefficients.suffice(self.operator, example):
             return coefficients.errors(self.operator, example, recipe.loss)
         with torch.autocast(self.team.device.type, torch.bfloat16, enabled=recipe.precision == "bfloat16"):
             guess = loss.predictions(self.operator, example)
-        errors = loss.errors(self.operator, example, guess, recipe.loss)
-        return errors + recipe.slopes * loss.slope_errors(self.operator, example, guess) if recipe.slopes else errors
+        return sum((term(example, guess) for term in terms), loss.errors(self.operator, example, guess, recipe.loss))
 
     def _numbers(self, step: int) -> np.ndarray:
         epoch, place = divmod(step, max(1, len(self.job.train) // self.batch))

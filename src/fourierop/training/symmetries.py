@@ -45,9 +45,9 @@ class Symmetries:
         return self._usable[grid]
 
     def each(self, example: Example) -> Iterator[Example]:
-        """The example under each symmetry by itself."""
+        """The example under each symmetry that its grid has, by itself."""
         rng = np.random.default_rng(0)
-        for changes in self.symmetries:
+        for changes in self._on(example.query.grid):
             yield reduce(lambda changed, change: change(changed, rng), changes, example)
 
     def _change(self, verb: str, *words: str) -> Change:

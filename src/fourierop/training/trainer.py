@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -15,7 +16,8 @@ from fourierop.files import PathLike
 from fourierop.surrogate import storage
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training import budget as budgets
-from fourierop.training.discovery import discover
+from fourierop.training import plan
+from fourierop.training.choices import Choice, Review
 from fourierop.training.display import interruption, progress_bar
 from fourierop.training.graphs import graphed
 from fourierop.training.objective import Objective
@@ -27,7 +29,7 @@ CHECKS = 25  # validations in a run, at most
 VALIDATION_SHARE = 0.07  # validation examples for each training example, at most
 FIRST_CHECKPOINT, CHECKPOINT_SECONDS = 2.0, 20.0  # the gaps double from the one to the other
 CHECKPOINT_SHARE = 0.02  # of the time, at most
-DISCOVERY, DISCOVERY_EPOCHS, DISCOVERY_ERROR = (0.1, 0.6), 2, 0.25
+TRIAL_SHARE, FEWEST_TRIAL_STEPS = 0.01, 5  # of the budget's steps
 RECOVERIES = 4
 DIVERGED = 10.0  # times the best error so far, or times 1 if that is more
 
@@ -42,7 +44,6 @@ class State:
     recoveries: int = 0
     validated_step: int = 0
     validated_progress: float = 0.0
-    symmetries: list[str] | None = None  # those found, once they have been looked for
     curve: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -57,6 +58,7 @@ class Trainer:
         self.state = State(preparing=budgets.clock() - started)
         self._started = started
         self._next_checkpoint = self.state.preparing + FIRST_CHECKPOINT
+        self._warned = False
         self._losses = torch.zeros((), dtype=torch.float64, device=team.device)  # summed since the last validation
 
     def _new_optimiser(self) -> Soap:
@@ -75,7 +77,7 @@ class Trainer:
                 progress = self.budget.progress(state.step, state.seconds, state.preparing)
                 if progress >= 1 or self._validation_is_due(progress):
                     self._validate(progress)
-                    self._look_for_symmetries(progress)
+                    self._review(loss, progress)
                 show(progress, f"step {state.step}, validation error {state.error:.3g}")
                 if checkpoint and team.leads and (progress >= 1 or stop or state.seconds >= self._next_checkpoint):
                     self.save(checkpoint, finished=progress >= 1)
@@ -86,13 +88,16 @@ class Trainer:
         self.summarise(interrupted=progress < 1)
 
     def _step(self, loss: Callable[[int, float], Tensor], progress: float) -> None:
-        state, recipe = self.state, self.job.recipe
-        value = loss(state.step, progress)
+        value = loss(self.state.step, progress)
         value.backward()
-        factor = budgets.rate_factor(recipe.schedule, state.step, progress) / 4**state.recoveries
-        self.optimiser.step((recipe.learning_rate or 0.0) * factor)
+        self.optimiser.step(self._rate(progress))
         self._losses += value.detach()
-        state.step += 1
+        self.state.step += 1
+
+    def _rate(self, progress: float) -> float:
+        state, recipe = self.state, self.job.recipe
+        factor = budgets.rate_factor(recipe.schedule, state.step, progress) / 4**state.recoveries
+        return (recipe.learning_rate or 0.0) * factor
 
     def _graphs(self) -> AbstractContextManager[None]:
         job, network = self.job, self.operator.network
@@ -130,16 +135,38 @@ class Trainer:
             state.best, state.error = score, error
             self.surrogate.operator.load_state_dict(self.operator.state_dict())
 
-    @torch.no_grad()
-    def _look_for_symmetries(self, progress: float) -> None:
-        """Once, when the runs have begun to repeat and the model is good enough to tell."""
-        state, job = self.state, self.job
-        wanted = job.recipe.find_symmetries and not (job.examples.data.symmetries or job.examples.grid.scattered)
-        repeating = state.step * self.objective.batch >= DISCOVERY_EPOCHS * len(job.train)
-        able = state.error < DISCOVERY_ERROR and len(job.valid) >= 8 and DISCOVERY[0] <= progress <= DISCOVERY[1]
-        if wanted and repeating and able and state.symmetries is None:
-            state.symmetries = discover(self.operator, job.examples, job.valid)
-            self.objective.adopt(state.symmetries)
+    def _review(self, loss: Callable[[int, float], Tensor], progress: float) -> None:
+        state, team = self.state, self.team
+        errors = {point["step"]: point["validation"] for point in state.curve}
+        if progress >= 1 or state.step not in errors:  # finished, or just recovered
+            return
+        review = Review(
+            state.step,
+            progress,
+            errors,
+            agreed=lambda value: team.total([value if team.leads else 0.0])[0],
+            trial=lambda without: self._trial(loss, progress, without),
+        )
+        for choice in self.objective.choices:
+            choice.review(review)
+
+    @torch.enable_grad()
+    def _trial(self, loss: Callable[[int, float], Tensor], progress: float, without: Sequence[Choice]) -> float | None:
+        """See `Review.trial`."""
+        objective, choices, first = self.objective, self.objective.choices, self.state.step
+        steps = round(TRIAL_SHARE * first / progress)
+        if steps < FEWEST_TRIAL_STEPS:
+            return None
+        weights, moments = copy.deepcopy((self.operator.state_dict(), self.optimiser.state()))
+        objective.choices = [choice for choice in choices if choice not in without]
+        for step in range(steps):
+            loss(first + step, progress).backward()
+            self.optimiser.step(self._rate(progress) * (1 - step / steps))
+        error, _ = objective.validate()
+        objective.choices = choices
+        self.operator.load_state_dict(weights)
+        self.optimiser.restore(moments)
+        return error
 
     def _recover(self, progress: float) -> None:
         """Go back to the best weights, and on at a quarter of the rate."""
@@ -163,26 +190,39 @@ class Trainer:
             "seconds": state.seconds,
             "recoveries": state.recoveries,
             "interrupted": interrupted,
-            "symmetries_found": state.symmetries or [],
+            "symmetries_found": self.objective.found.state["choice"],
             "curve": state.curve,
         }
+        for choice in self.objective.choices:
+            plan.record(self.surrogate.summary, choice.name, choice.state["choice"], choice.state["reason"])
 
     def save(self, path: PathLike, finished: bool) -> None:
-        """A model file with the best weights, and beside them what it takes to go on."""
+        """A model file with the best weights, and beside them what it takes to go on. A failure costs only that."""
         started = budgets.clock()
         self.summarise(interrupted=not finished)
         settings, tensors = self.surrogate.contents()
         tensors |= storage.prefixed("training.weights", self.operator)
         tensors |= storage.prefixed("training.optimiser", self.optimiser.state()) | {"training.losses": self._losses}
-        storage.write(path, settings | {"training": asdict(self.state)}, tensors)
+        choices = {choice.name: choice.state for choice in self.objective.choices}
+        try:
+            storage.write(path, settings | {"training": asdict(self.state) | {"choices": choices}}, tensors)
+        except InputError as error:
+            if not self._warned:
+                warnings.warn(f"{error} Training goes on, and will try the checkpoint again.", stacklevel=2)
+            self._warned = True
         seconds, cost = self.state.seconds, budgets.clock() - started
         self._next_checkpoint = seconds + max(min(seconds, CHECKPOINT_SECONDS), cost / CHECKPOINT_SHARE)
 
     def restore(self, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
-        self.state = State(**settings["training"])
+        saved = dict(settings["training"])
+        choices, found = saved.pop("choices", {}), saved.pop("symmetries", None)
+        self.state = State(**saved)
+        for choice in self.objective.choices:
+            choice.state |= choices.get(choice.name, {})
+        if found is not None:  # release 0.1.0 kept only these
+            self.objective.found.adopt(found, self.state.step)
         self._started = budgets.clock() - self.state.seconds
         self._next_checkpoint = self.state.seconds + FIRST_CHECKPOINT
-        self.objective.adopt(self.state.symmetries or [])
         self._losses.copy_(tensors["training.losses"])
         self.operator.load_state_dict(storage.under("training.weights", tensors))
         self.optimiser.restore(storage.under("training.optimiser", tensors))

@@ -1,0 +1,72 @@
+"""How much of a model's error shows that a symmetry is broken.
+
+A model that trains on runs and their images learns the mean of the two laws. If the laws differ, it misses the runs by
+some function of their fields, and the images by minus that function, while its own faults are alike on both. So the
+misses, with the images' negated, are regressed on the terms that break symmetries: drifts, tilts, sources, squares and
+unequal diffusion. Each run is then explained by the regression on the other runs, where chance explains nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fourierop.surrogate.operator import Operator
+from fourierop.training import loss
+from fourierop.training.examples import Example
+
+MOST_POINTS, MOST_CHANNELS = 256, 8
+RIDGE = 1e-3
+
+
+class Misses(NamedTuple):
+    """At a sample of the points, relative to each run's size."""
+
+    terms: np.ndarray  # (run, point, term)
+    values: np.ndarray  # (run, point, output channel)
+
+
+def asymmetry(runs: Misses, images: Misses) -> tuple[float, float]:
+    """The part of the misses that changes sign, as a share of their norm, and in standard errors."""
+    terms = np.concatenate([runs.terms, images.terms], axis=1)
+    values = np.concatenate([runs.values, -images.values], axis=1)
+    terms /= np.sqrt((terms**2).sum(axis=(0, 1))) + 1e-30
+    grams, moments = terms.swapaxes(1, 2) @ terms, terms.swapaxes(1, 2) @ values
+    others = np.linalg.solve(grams.sum(axis=0) - grams + RIDGE * np.eye(terms.shape[2]), moments.sum(axis=0) - moments)
+    explained = (others * moments).sum(axis=(1, 2))
+    share = np.sqrt(max(0.0, explained.sum()) / ((values**2).sum() + 1e-30))
+    return float(share), float(explained.mean() * np.sqrt(len(explained) - 1) / (explained.std() + 1e-30))
+
+
+def misses(operator: Operator, example: Example) -> Misses:
+    query, grid = example.query, example.query.grid
+    guess, (_, inputs, units) = operator(query), operator.encode(query)
+    values = operator.standardised({name: example.truth[name].view_as(each) - each for name, each in guess.items()})
+    centred = {name: each - operator.decoders[name].scale.offsets(each) for name, each in guess.items()}
+    answers = operator.standardised(centred).double()
+    fields = torch.cat([inputs[..., -MOST_CHANNELS:].double(), answers[..., :MOST_CHANNELS]], dim=-1)
+    sizes = torch.stack([loss.reference(operator, example, name) for name in guess]).mean(dim=(0, 2))
+    weights = torch.ones_like(values[..., :1]) if query.mask is None else query.mask[..., None]
+    points = np.random.default_rng(0).permutation(grid.size)[:MOST_POINTS]
+
+    def sampled(tensor: Tensor) -> np.ndarray:
+        return tensor.flatten(1, -2).cpu().double().numpy()[:, points]
+
+    plain = sampled(fields)
+    ones = np.ones((*plain.shape[:2], 1))
+    terms, factors = [ones, plain, plain**2], [] if units is None else list(units.cpu().numpy().T[..., None, None])
+    for dim, (axis, index) in enumerate(zip(grid, np.unravel_index(points, grid.shape), strict=True), 1):
+        ahead, behind = (_neighbours(fields, dim, side, axis.distinct if axis.periodic else None) for side in (1, -1))
+        terms += [sampled(ahead - behind), sampled(ahead + behind - 2 * fields)]
+        angle = np.pi * axis.unit[index, None]
+        factors += [np.cos(2 * angle), np.sin(2 * angle) if axis.periodic else np.cos(angle)]
+    terms += [factor * each for factor in factors for each in (ones, plain)]
+    weight = sampled(weights) / sizes.cpu().numpy()[:, None, None]
+    kept = (np.where(weight > 0, each * weight, 0) for each in (np.concatenate(terms, axis=-1), sampled(values)))
+    return Misses(*kept)
+
+
+def _neighbours(fields: Tensor, dim: int, side: int, period: int | None) -> Tensor:
+    index = torch.arange(fields.shape[dim], device=fields.device) + side
+    return fields.index_select(dim, index % period if period else index.clamp(0, fields.shape[dim] - 1))
