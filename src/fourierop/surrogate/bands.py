@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fourierop.errors import InputError
 from fourierop.physics.query import Query
 from fourierop.surrogate import spread as spreads
-from fourierop.surrogate.coverage import Coverage, probed
+from fourierop.surrogate.coverage import Coverage, probed, scalar
 from fourierop.surrogate.linear import MARGIN
 from fourierop.surrogate.operator import Operator
 
@@ -129,12 +129,20 @@ def coordinates(operator: Operator, coverage: Coverage, query: Query) -> Tensor:
 
 
 def strangeness(operator: Operator, coverage: Coverage, query: Query) -> Tensor:
-    """(sample,): the share of the shape, and of each range, by which a query passes the limits of what is familiar."""
+    """(sample,): the share of the shape, and of each range, by which a query passes the limits of what is familiar.
+
+    Between the levels of a time or a parameter, it adds the estimated error, twice over to hold most of the points.
+    """
     shares = []
     if (units := operator.encoder.units(query)) is not None:
         shares += list(((units - 0.5).abs() - 0.5 - MARGIN).T)
+    for name in coverage.intervals:
+        intervals, depth = coverage.between(name, scalar(query, name))
+        shares.append(2 * intervals[:, 2].clamp(max=1) * depth.sqrt())
     if query.inputs:
-        shares.append(coverage.outside(probed(operator, query)) - coverage.limit)
+        limits = {"span": coverage.limit, "spectrum": coverage.spectrum_limit}
+        passed = [share - limits[kind] for kind, share in coverage.shares(operator, query).items()]
+        shares.append(torch.stack(passed).amax(dim=0))
     for name, (low, high) in coverage.limits["input"].items():
         values, middle = query.inputs[name].double(), (low + high) / 2
         if query.mask is not None:

@@ -1,11 +1,12 @@
 """What training saw, and how far a query lies from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import fft
 from torch import Tensor
 
 from fourierop.grid import Axis, Grid
@@ -17,6 +18,8 @@ from fourierop.surrogate.replay import Replay
 
 PROBES = {1: 128, 2: 24, 3: 8, 4: 5}  # points on each axis at which shapes are compared
 FAINT = 0.1  # of the usual size: a weaker input's share is taken of this
+NEGLIGIBLE = 1e-3  # an error between levels that widens the bands, but is not worth a warning
+ON_LEVEL = 1e-3  # of half an interval: a value this near to its end counts as that level
 
 
 @dataclass(eq=False)
@@ -25,6 +28,8 @@ class Coverage:
 
     `shapes` holds the inputs' mean, then their principal directions, on a few probe points. `usual` is the largest
     share of a held-out input that lay outside that span, and beyond `limit` an input counts as unfamiliar.
+    Few runs span little, so then `spectrum` bounds the inputs' `amplitudes`, and `spectrum_limit` the share above it.
+    `intervals` holds (low, high, error) where the error between two levels of the "time" or a parameter is unusual.
     """
 
     ranges: dict[str, Any]
@@ -32,17 +37,39 @@ class Coverage:
     shapes: Tensor
     usual: float
     limit: float
+    spectrum: list[float] = field(default_factory=list)
+    spectrum_limit: float = 1.0
+    intervals: dict[str, list[list[float]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._replay = Replay()
+        self._spectrum = tuple(self.spectrum)
+        self._intervals = {name: torch.tensor(each, dtype=torch.float64) for name, each in self.intervals.items()}
 
     def outside(self, probes: Tensor) -> Tensor:
         """For each sample, the share of its input that no combination of the training inputs explains."""
         shapes = self.shapes.to(probes)
         centred, directions = probes - shapes[0], shapes[1:]
         rest = torch.addmm(centred, torch.nn.functional.linear(centred, directions), directions, alpha=-1)
-        size = torch.linalg.vector_norm(centred, dim=1).clamp(min=FAINT * probes.shape[1] ** 0.5 + 1e-30)
-        return torch.linalg.vector_norm(rest, dim=1) / size
+        return torch.linalg.vector_norm(rest, dim=1) / _size(centred)
+
+    def shares(self, operator: Operator, query: Query) -> dict[str, Tensor]:
+        """For each sample, the share of its input outside the "span", and above the "spectrum" if there is one."""
+        probes = probed(operator, query)
+        found = {"span": self.outside(probes)}
+        if self._spectrum:
+            bound = constant(probes, np.array, self._spectrum)
+            found["spectrum"] = excess(amplitudes(probes, operator.grid), bound, operator.grid)
+        return found
+
+    def between(self, name: str, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Each value's interval as (sample, 3), and how far inside it is: 1 half way, and 0 at its ends or beyond."""
+        intervals, values = self._intervals[name].to(values.device), values.detach().double().contiguous()
+        found = intervals[(torch.bucketize(values, intervals[:, 0].contiguous()) - 1).clamp(min=0)]
+        low, high, _ = found.T
+        inside = torch.minimum(values - low, high - values) - 1e-6 * values.abs()  # float32's rounding
+        depth = 2 * inside / (high - low)
+        return found, torch.where(depth > ON_LEVEL, depth, 0)
 
     def doubts(self, operator: Operator, query: Query, rows: slice, frames: int) -> dict[tuple[str, str], str]:
         """A sentence for each way in which the query is unlike training. It holds `rows`, `frames` for a sample."""
@@ -59,17 +86,54 @@ class Coverage:
                     found[kind, name] = "{!r} is {:.6g} in sample {}, but training saw {:.6g} to {:.6g}.".format(
                         name, values[worst], (rows.start + worst[0]) // frames, *self.ranges[kind][name]
                     )
-        if query.inputs and self.limit < 1:
+        for name in self.intervals:
+            intervals, depth = self.between(name, asked := scalar(query, name))
+            if (errors := intervals[:, 2] * (depth > 0)).max() > NEGLIGIBLE:
+                row = int(errors.argmax())
+                found["levels", name] = (
+                    "{!r} is {:.6g} in sample {}, between the levels {:.6g} and {:.6g} that training saw. The data "
+                    "cannot tell what happens there, and the relative error may be {:.2g}. Add data in between."
+                ).format(name, asked[row].item(), (rows.start + row) // frames, *intervals[row].tolist())
+        if query.inputs:
             with torch.no_grad():
-                measured = self._replay(lambda query: {"": self.outside(probed(operator, query))}, operator, query)
-            shares = measured[""].numpy(force=True)
-            if shares.max() > self.limit:
-                found["shape", ""] = (
-                    f"The input of sample {(rows.start + shares.argmax()) // frames} has an unfamiliar shape: "
-                    f"{shares.max():.0%} of it lies outside the span of the training inputs, against at most "
-                    f"{self.usual:.0%} for runs that were held out."
-                )
+                measured = self._replay(lambda query: self.shares(operator, query), operator, query)
+            for kind, shares in ((kind, each.numpy(force=True)) for kind, each in measured.items()):
+                if shares.max() > (self.limit if kind == "span" else self.spectrum_limit):
+                    where = (
+                        f"outside the span of the training inputs, against at most {self.usual:.0%} for runs that "
+                        "were held out."
+                        if kind == "span"
+                        else "at wavenumbers where the training inputs had next to nothing."
+                    )
+                    found["shape", ""] = (
+                        f"The input of sample {(rows.start + shares.argmax()) // frames} has an unfamiliar shape: "
+                        f"{shares.max():.0%} of it lies {where}"
+                    )
+                    break
         return found
+
+
+def scalar(query: Query, name: str) -> Tensor:
+    """The "time", or a parameter."""
+    return query.time if name == "time" and query.time is not None else query.params[name]
+
+
+def amplitudes(probes: Tensor, grid: Grid) -> Tensor:
+    """(sample, axis × channel × wavenumber): the spectrum along each axis, as shares of the input's size."""
+    shape = [min(points, PROBES[grid.ndim]) for points in grid.shape]
+    fields, spectra = (probes / _size(probes)[:, None]).reshape(len(probes), *shape, -1), []
+    for dim, axis in enumerate(grid, 1):
+        lines = fields.movedim(dim, -1).reshape(len(probes), -1, fields.shape[-1], shape[dim - 1])
+        waves = (lines @ constant(lines, _waves, shape[dim - 1], axis.periodic)).unflatten(-1, (-1, 1 + axis.periodic))
+        spectra.append(torch.linalg.vector_norm(waves, dim=(1, -1)).flatten(1))
+    return torch.cat(spectra, dim=1)
+
+
+def excess(amplitudes: Tensor, bound: Tensor, grid: Grid) -> Tensor:
+    """(sample,): the share of an input above the `bound`, along the axis where that is largest."""
+    counts = [_wavenumbers(min(axis.points, PROBES[grid.ndim]), axis.periodic) for axis in grid]
+    parts = (amplitudes - bound).clamp(min=0).split([n * (len(bound) // sum(counts)) for n in counts], dim=1)
+    return torch.stack([torch.linalg.vector_norm(part, dim=1) for part in parts]).amax(dim=0)
 
 
 def probed(operator: Operator, query: Query) -> Tensor:
@@ -84,6 +148,22 @@ def probed(operator: Operator, query: Query) -> Tensor:
         index = constant(fields.new_empty(0, dtype=torch.int64), _probe_cells, grid)
         fields = fields.flatten(1, -2).index_select(1, index)
     return fields.flatten(1)
+
+
+def _size(probes: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(probes, dim=1).clamp(min=FAINT * probes.shape[1] ** 0.5 + 1e-30)
+
+
+def _wavenumbers(points: int, periodic: bool) -> int:
+    return points // 2 + 1 if periodic else points
+
+
+def _waves(points: int, periodic: bool) -> np.ndarray:
+    """An orthonormal transform, (point, wave): a cosine for each wavenumber, and a sine beside it if periodic."""
+    if not periodic:
+        return fft.dct(np.eye(points), norm="ortho")
+    waves = fft.rfft(np.eye(points))
+    return (waves / np.linalg.norm(waves, axis=0) * np.where(np.abs(waves.imag).max(0) > 1e-9, 2**0.5, 1)).view(float)
 
 
 def _probe_points(axis: Axis, dimensions: int) -> np.ndarray:

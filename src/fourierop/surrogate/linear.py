@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
 from fourierop.layers.modes import Modes, Pairing, Plan, times_i
+from fourierop.surrogate.interpolation import regridded
 
 MARGIN = 0.02  # how far past their spans the scalars are followed; polynomials explode beyond
 
@@ -19,6 +20,7 @@ class LinearPart(nn.Module):
 
     The kernel is expanded in products of Chebyshev polynomials of the scalars, one for each row of `degrees`; the
     first scalar is raised to `power` beforehand. A constant term varies along periodic axes only with `position`.
+    One that is `regridded` works on its own points along axes with ends, and interpolates from and to any others.
     """
 
     weight: Tensor  # (wavevector, term × input, output)
@@ -35,11 +37,12 @@ class LinearPart(nn.Module):
         position: bool,
         degrees: Sequence[Sequence[int]],
         power: float,
+        regridded: bool = False,
     ) -> None:
         super().__init__()
-        self.settings = {"bases": bases, "modes": modes, "dense": dense, "position": position}
+        self.settings = {"bases": bases, "modes": modes, "dense": dense, "position": position, "regridded": regridded}
         self.settings |= {"in_channels": in_channels, "out_channels": out_channels, "degrees": degrees, "power": power}
-        self.modes, self.power = Modes(bases, modes, [0.0] * grid.ndim), power
+        self.grid, self.modes, self.power = grid, Modes(bases, modes, [0.0] * grid.ndim), power
         self.degrees = tuple(map(tuple, degrees))
         mixed = [dim for dim, axis in enumerate(grid) if dense and not axis.periodic]
         apart = [dim for dim in range(grid.ndim) if dim not in mixed]
@@ -69,6 +72,13 @@ class LinearPart(nn.Module):
         return design.flatten(1, 2)
 
     def forward(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor:
+        if not self.settings["regridded"] or grid == self.grid:
+            return self.applied(fields, units, grid)
+        own = Grid(**{name: axis if axis.periodic else self.grid[name] for name, axis in grid.items()})
+        return regridded(self.applied(regridded(fields, grid, own), units, own), own, grid)
+
+    def applied(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor:
+        """With the transforms of this very grid."""
         plan = self.modes.on(grid, fields)
         return self.synthesised(plan, torch.bmm(self.design(plan, fields, units), self.weight.to(fields.dtype)))
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.surrogate.coverage import Coverage, probed
+from fourierop.grid import Grid
+from fourierop.surrogate.coverage import Coverage, amplitudes, excess, probed
 from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.operator import Operator
 from fourierop.training.examples import Examples
@@ -16,6 +17,8 @@ from fourierop.training.examples import Examples
 FALSE_ALARMS = 2e-4  # aimed at, for each limit and sample
 FIELD_MARGIN, SCALAR_MARGIN = 0.05, 0.02  # the least, as shares of the range
 SHAPE_MARGIN, SHAPE_FLOOR = 1.2, 0.02
+MOST_NEW = 0.9  # a share beyond this warns, unless held-out runs came near it
+SPECTRUM_MARGIN, SPECTRUM_FLOOR = 5.0, 0.05
 MOST_SHAPES = 128
 FEW_RUNS, FOLDS = 100, 8
 
@@ -42,15 +45,33 @@ def coverage(
             decades = kind == "parameter" and Span.of_parameter(low, high).logarithmic
             limits[kind][name] = [low * (low / high) ** SCALAR_MARGIN if decades else low - margin, high + margin]
 
-    found = Coverage(dict(ranges), limits, _span(probes[:seen]), 0.0, SHAPE_FLOOR)
-    shares, held_out = found.outside(probes[seen:]), len(np.unique(runs[seen:]))
+    folds = [torch.arange(len(numbers)) >= seen]
     if 2 < count < FEW_RUNS:  # too few are held out to show what is usual, so all take their turn
         folds = [torch.as_tensor(runs % FOLDS == fold) for fold in range(min(FOLDS, count))]
-        others = [Coverage({}, {}, _span(probes[~fold][:256]), 0.0, 0.0) for fold in folds]
-        shares, held_out = torch.cat([c.outside(probes[fold]) for c, fold in zip(others, folds, strict=True)]), count
-    found.usual = float(shares.max())
-    found.limit = max(SHAPE_FLOOR, SHAPE_MARGIN * found.usual, found.usual + _margin(shares.numpy(), held_out))
-    return found
+    shapes = _span(probes[:seen])
+    spans = [_span(probes[~fold][:256]) for fold in folds] if len(folds) > 1 else [shapes]
+    shares = [Coverage({}, {}, span, 0.0, 0.0).outside(probes[fold]) for span, fold in zip(spans, folds, strict=True)]
+    held_out = len(np.unique(runs[torch.stack(folds).any(dim=0)]))
+    usual, limit = _span_limit(torch.cat(shares).double().numpy(), held_out, len(shapes) - 1)
+    lax = limit > SPECTRUM_FLOOR and not operator.grid.scattered
+    spectrum = _spectrum(probes, folds, count, operator.grid) if lax else ([], 1.0)
+    return Coverage(dict(ranges), limits, shapes, usual, limit, *spectrum)
+
+
+def _span_limit(shares: np.ndarray, runs: int, directions: int) -> tuple[float, float]:
+    """The largest share outside the span among held-out `runs`, and a limit that stays below 1."""
+    usual = min(float(shares.max()), 1.0)
+    limit = max(SHAPE_FLOOR, SHAPE_MARGIN * usual, usual + _margin(shares, runs))
+    # Near 1, what is left inside the span tells more. With d directions it is r times less than usual once in r^d.
+    inside = math.sqrt(1 - usual**2) / max(3, 100 ** (1 / max(1, directions)))
+    return usual, min(limit, max(MOST_NEW, math.sqrt(1 - max(inside, 3e-3) ** 2)))
+
+
+def _spectrum(probes: Tensor, folds: list[Tensor], runs: int, grid: Grid) -> tuple[list[float], float]:
+    """A bound on the inputs' amplitudes, and a limit on the share above it that held-out inputs stay well below."""
+    each, margin = amplitudes(probes, grid), SPECTRUM_MARGIN * (1 + 30 / runs**2)  # few may all be weak at a wavenumber
+    usual = max(float(excess(each[fold], margin * each[~fold].amax(dim=0), grid).max()) for fold in folds)
+    return (margin * each.amax(dim=0)).tolist(), min(MOST_NEW, SPECTRUM_FLOOR + 0.5 / runs + 2 * usual)
 
 
 def _measured(operator: Operator, examples: Examples, numbers: np.ndarray) -> tuple[Tensor, dict[str, np.ndarray]]:

@@ -28,6 +28,7 @@ from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.footprint import require_room
 from fourierop.training.judgement import judge
+from fourierop.training.levels import judge_levels
 from fourierop.training.preparation import Job, bare, prepare
 from fourierop.training.recipe import Recipe, Stepping
 from fourierop.training.team import Team
@@ -99,12 +100,20 @@ def fit(
                 surrogate = prepare(job, copy.deepcopy(model), may_skip=steps is None)
             surrogate.summary |= described
             if surrogate.operator.network is None:
-                return _untrained(surrogate, budgets.clock() - started)
+                return _finished(_untrained(surrogate, budgets.clock() - started), job)
             trainer = Trainer(surrogate, job, budget, team, started)
         trainer.run(checkpoint, progress)
         judge(trainer.surrogate.to(team.device), examples, train, valid)
-    trainer.surrogate.operator.requires_grad_(False)
-    return trainer.surrogate.to("cpu")
+        return _finished(trainer.surrogate, job)
+
+
+def _finished(surrogate: Surrogate, job: Job) -> Surrogate:
+    surrogate.to(job.examples.device).operator.requires_grad_(False)
+    # An equation is enforced between the frames, and at the parameters of its own cases.
+    cases = job.equation and job.equation.physics.cases
+    enforced = ["time", *(cases.params if cases else ())] if job.equation else []
+    judge_levels(surrogate, job.examples, job.train, job.valid, enforced)
+    return surrogate.to("cpu")
 
 
 def _require_sound(

@@ -1,9 +1,10 @@
-"""The best linear part: ridge regression in the basis, with its form chosen on the validation runs."""
+"""The best linear part: ridge regression in the basis, with its form chosen on runs and levels it never saw."""
 
 import copy
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +13,22 @@ from torch import Tensor
 
 from fourierop.bases import BASES, default_basis
 from fourierop.data.spectrum import suggest_modes
+from fourierop.grid import Axis, Grid
+from fourierop.surrogate.interpolation import WIDTH, regridded
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.operator import Operator
 from fourierop.training import loss
 from fourierop.training.examples import Examples
+from fourierop.training.levels import distinct
 
 MOST_MODES = {1: 128, 2: 32, 3: 10, 4: 5}
 MOST_UNKNOWNS = 768  # for each mode and output
 MOST_VALUES = 1 << 23  # of the fields, and of the normal equations
-DEGREES = (0, 1, 2, 3, 5, 8, 12, 16, 20, 24, 32, 40)
+DEGREES = (0, 1, 2, 3, 5, 8, 10, 12, 16, 20, 24, 28, 32, 40)
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
 EXACT = 2e-5  # float32 fields and their transforms allow little better
 FEW_LEVELS = 64
+DOUBLED_GAP = 0.25  # the weight of an error at a hidden level, whose neighbours are twice as far as a user's
 NOISY = 5.0
 
 
@@ -46,6 +51,18 @@ class Sample(NamedTuple):
 
     def error(self, guess: Tensor) -> float:
         return float((self.misses(guess) / self.sizes).mean().nan_to_num(math.inf))
+
+
+class Hidden(NamedTuple):
+    """The training `rows` that a trial fit goes without, which leaves one `scalar` with this many `levels`.
+
+    `edge` is a value of it inside the first or the last interval, where the trial fit should agree with the full one.
+    """
+
+    rows: Tensor
+    scalar: int
+    levels: int
+    edge: float
 
 
 def sample(bare: Operator, examples: Examples, numbers: np.ndarray, most: int) -> Sample:
@@ -83,13 +100,20 @@ class Regression:
                 if not pointless and form not in self.forms:
                     self.forms.append(form)
         self.ridges: dict[LinearPart, float] = {}  # of the parts that `best` gave
-        self.levels = [column.unique() for column in train.units.T]
-        # Where a scalar takes few values, validation has the same ones. Only leaving some out shows overfitting.
-        hidden = [levels[1:-1][min(3, len(levels) // 2 - 1) :: 8] for levels in self.levels]
-        self.trial = torch.ones(len(train.units), dtype=torch.bool)
-        for column, levels, unseen in zip(train.units.T, self.levels, hidden, strict=True):
-            if 4 <= len(levels) <= FEW_LEVELS and (rest := self.trial & ~torch.isin(column, unseen)).any():
-                self.trial = rest
+        self.levels = [distinct(column) for column in train.units.numpy().T]
+        self.hidden = list(self._hidden())
+
+    def _hidden(self) -> Iterator[Hidden]:
+        """Validation has the same levels as training, so only leaving some out shows what happens between them.
+
+        Polynomials swing most near the ends, so each trial starts at the level next to one.
+        """
+        for scalar, (column, levels) in enumerate(zip(self.train.units.numpy().T, self.levels, strict=True)):
+            if 3 <= (n := len(levels)) <= max(FEW_LEVELS, len(column) / 2):
+                first, level = np.arange(1, (n + 1) // 2, max(8, n // 3)), np.searchsorted(levels, column, "right") - 1
+                for out, (end, inner) in ((first, levels[:2]), (n - 1 - first, levels[:-3:-1])):
+                    rows = torch.tensor(np.flatnonzero(np.isin(level, out)))
+                    yield Hidden(rows, scalar, n - len(out), end + (inner - end) / 4)
 
     def mean(self) -> LinearPart:
         """The mean of the outputs, whatever the input."""
@@ -115,10 +139,13 @@ class Regression:
         return noisy
 
     def best(self, position: bool) -> tuple[LinearPart, float]:
-        """The linear part with the least validation error, and that error. A later form must clearly win."""
+        """The linear part that does best on and between levels, and its validation error.
+
+        A later form must clearly win.
+        """
         least, choice = math.inf, None
         for form, power in itertools.product(self.forms, self.powers):
-            if least > EXACT and (choice is None or power == choice[0]["power"] or not form["dense"]):
+            if choice is None or self._worth_trying(form, power, choice[0], least):
                 form = self._affordable(form | {"position": position, "power": power})
                 error, degree, ridge = min(self._trials(form), key=lambda trial: max(trial[0], EXACT / 10))
                 if choice is None or error < 0.9 * least:
@@ -126,14 +153,40 @@ class Regression:
         assert choice is not None
         part = self._part(*choice[:2])
         part.weight.copy_(solve(*self._normal_equations(part, self.train), choice[2]))
+        part.settings["regridded"] = self._needs_own_points(part)
         self.ridges[part] = choice[2]
         return part, self.valid.error(part(self.valid.fields, self.valid.units, self.grid))
+
+    def _worth_trying(self, form: dict[str, Any], power: float, leader: dict[str, Any], error: float) -> bool:
+        """Forms that are exact on their frames still differ between the first two, so those get every power."""
+        if power == leader["power"]:
+            return error > EXACT
+        if self.hidden and (form["bases"], form["dense"]) == (leader["bases"], leader["dense"]):
+            return error > EXACT / 10
+        return error > EXACT and not form["dense"]
 
     def refit(self, part: LinearPart, data: Sample) -> LinearPart:
         """A part that `best` gave, with the same form and ridge, fitted to other rows."""
         other = copy.deepcopy(part).cpu()
         other.weight.copy_(solve(*self._normal_equations(other, data), self.ridges[part]))
         return other
+
+    def _needs_own_points(self, part: LinearPart) -> bool:
+        """Whether its answer on a finer grid is off by clearly more than interpolation is.
+
+        A basis that does not suit the fields' ends can still be exact on the training points, and ring between them.
+        """
+        grid, few = self.grid, self.valid.rows(slice(max(1, min(8, MOST_VALUES // (64 * self.grid.size)))))
+        if grid.scattered or all(axis.periodic for axis in grid) or not few.kept.all():
+            return False
+        fine = Grid(**{name: axis if axis.periodic else _halved(axis) for name, axis in grid.items()})
+        answer = part.applied(few.fields, few.units, grid)
+        direct, interpolated = (
+            torch.stack([part.applied(regridded(few.fields, grid, fine, n), few.units, fine) for n in (WIDTH, 8)]),
+            torch.stack([regridded(answer, grid, fine, n) for n in (WIDTH, 8)]),
+        )
+        doubt = direct.diff(dim=0).norm() + interpolated.diff(dim=0).norm()
+        return bool((direct[1] - interpolated[1]).norm() > 2 * doubt + EXACT / 10 * direct[1].norm())
 
     def _affordable(self, form: dict[str, Any]) -> dict[str, Any]:
         """Drop modes until the kernel can be found: a dense one has the square of their number."""
@@ -150,35 +203,59 @@ class Regression:
         """Its terms come in order of total degree, so that those of a lower degree are a prefix."""
         degrees: list[tuple[int, ...]] = [()]
         for levels in self.levels:
-            most = degree if free else min(len(levels) - 1, math.ceil(0.75 * len(levels)))
+            # A polynomial through more than a dozen even levels amplifies even their rounding.
+            most = degree if free else min(len(levels) - 1, max(12, math.ceil(0.75 * len(levels))))
             degrees = [(*d, n) for d in degrees for n in range(min(most, degree - sum(d)) + 1)]
         channels = self.train.fields.shape[-1] if channels is None else channels
         return LinearPart(self.grid, channels, self.train.targets.shape[-1], **form, degrees=sorted(degrees, key=sum))
 
     def _trials(self, form: dict[str, Any]) -> Iterator[tuple[float, int, float]]:
-        """The validation error of each degree and ridge, until higher degrees stop helping."""
+        """The error of each degree and ridge, on and between the levels, until higher degrees stop helping."""
         parts = {0: self._part(form, 0)}
         for previous, degree in itertools.pairwise(DEGREES):
             part = self._part(form, degree)
             if not self._fits(part) or part.degrees == parts[previous].degrees:
                 break
             parts[degree] = part
-        largest = parts[max(parts)]
-        gram, moments = self._normal_equations(largest, self.train.rows(self.trial))
-        plan = largest.modes.on(self.grid, self.valid.fields)
-        design = largest.design(plan, self.valid.fields, self.valid.units)
+        judge = self._judge(parts[max(parts)])
         record: list[float] = []
         for degree, part in parts.items():
             n, errors = part.weight.shape[1], []
             for ridge in RIDGES:
-                weight = solve(gram[:, :n, :n], moments[:, :n], ridge).float()
-                errors.append(self.valid.error(part.synthesised(plan, design[..., :n] @ weight)))
+                errors.append(judge(n, ridge))
                 yield errors[-1], degree, ridge
                 if errors[-1] > 1.05 * min(errors):
                     break
             record.append(min(errors))
             if record[-1] < EXACT / 10 or (degree >= 16 and min(record[-2:]) > 0.95 * min(record[:-2])):
                 return
+
+    def _judge(self, part: LinearPart) -> Callable[[int, float], float]:
+        """The score of a fit of the part's first `n` unknowns with a ridge."""
+        gram, moments = self._normal_equations(part, self.train)
+        plan = part.modes.on(self.grid, self.valid.fields)
+        design, trials = part.design(plan, self.valid.fields, self.valid.units), []
+        degrees = torch.tensor(part.degrees).repeat_interleave(part.inputs, dim=0)
+        for hidden in self.hidden:
+            less, few = self._normal_equations(part, self.train.rows(hidden.rows)), self.train.rows(hidden.rows[:32])
+            edge = few.units.index_fill(1, torch.tensor(hidden.scalar), hidden.edge)
+            designs = [part.design(plan, few.fields, units) for units in (few.units, edge)]
+            trials.append((gram - less[0], moments - less[1], degrees[:, hidden.scalar] < hidden.levels, few, designs))
+
+        def answer(design: Tensor, weight: Tensor) -> Tensor:
+            return part.synthesised(plan, design[..., : weight.shape[1]] @ weight.float())
+
+        def score(n: int, ridge: float) -> float:
+            weight, missed = solve(gram[:, :n, :n], moments[:, :n], ridge), 0.0
+            for their_gram, their_moments, determined, few, (at_level, at_edge) in trials:
+                used, theirs = determined[:n].nonzero()[:, 0], torch.zeros_like(weight)
+                theirs[:, used] = solve(their_gram[:, used[:, None], used], their_moments[:, used], ridge)
+                missed += max(
+                    few.error(answer(at_level, theirs)), few.error(few.targets + answer(at_edge, theirs - weight))
+                )
+            return _score(self.valid.error(answer(design, weight)), missed)
+
+        return score
 
     def _normal_equations(self, part: LinearPart, data: Sample) -> tuple[Tensor, Tensor]:
         wavevectors, unknowns, outputs = part.weight.shape
@@ -191,6 +268,20 @@ class Regression:
             gram.baddbmm_(design.mT, design)
             moments.baddbmm_(design.mT, part.amplitudes(plan, piece.targets.double()).flatten(1, 2) * weights)
         return gram, moments
+
+
+def _score(on_levels: float, hidden: float) -> float:
+    """A geometric mean: where no fit is right between the levels, one that is exact on them must still win."""
+    between = on_levels + DOUBLED_GAP * hidden
+    return math.sqrt(between * min(between, max(on_levels, 2 * EXACT)))
+
+
+def _halved(axis: Axis) -> Axis:
+    """With about half of the spacing."""
+    if axis.even:
+        return axis.resized(2 * axis.points - 1)
+    nodes = np.interp(np.arange(2 * axis.points - 1) / 2, np.arange(axis.points), axis.nodes)
+    return replace(axis, points=len(nodes), coordinates=tuple(nodes))
 
 
 def solve(gram: Tensor, moments: Tensor, ridge: float) -> Tensor:

@@ -26,6 +26,7 @@ from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.judgement import FEW_RUNS, report
 from fourierop.training.least_squares import EXACT, Regression, Sample, sample
+from fourierop.training.levels import distinct, scalar_values
 from fourierop.training.position import depends_on_position
 from fourierop.training.promises import kept_walls
 from fourierop.training.recipe import Recipe, Stepping
@@ -229,6 +230,9 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict]:
     # A quarter period, since the cosines also stand still at half of it.
     period = recipe.period or (4 * (spans[0].high or 1.0) if cosines else 1.0)
     encoder = Encoder(signature, scales, spans, lifted, [False] * grid.ndim, gates, cosines, period)
+    if signature.time and job.equation is None:  # time features finer than the frames would be free between them
+        first = np.diff(spans[0].unit(torch.tensor(distinct(scalar_values(examples, job.train)["time"])[:2])).numpy())
+        encoder = replace(encoder, early=min(0.2, float(first.max(initial=encoder.early))))
     decoders = {
         name: Decoder(own[name], held[name], job.envelope.get(name), conserved=name in conserved) for name in own
     }
