@@ -31,16 +31,13 @@ def data(smooth_fields):
     return fo.Dataset(GRID, {"a": a}, {"u": np.tanh(a)})
 
 
-UNLIMITED = pytest.mark.xfail(strict=True, reason="Surrogate.from_contents must build under storage.AllocationLimit")
-
-
 @pytest.mark.parametrize(
     ("kind", "part", "change"),
     [
         ("fno", "network", {"depth": 10**9}),
-        pytest.param("fno", "network", {"width": 1400}, marks=UNLIMITED),
-        pytest.param("fno", "linear", {"out_channels": 10**6}, marks=UNLIMITED),
-        pytest.param("transform-once", "network", {"modes": [2200], "width": 1}, marks=UNLIMITED),
+        ("fno", "network", {"width": 1400}),
+        ("fno", "linear", {"out_channels": 10**6}),
+        ("transform-once", "network", {"modes": [2200], "width": 1}),
     ],
 )
 def test_absurd_settings_in_a_file_are_refused_before_memory_is_spent(tiny_fit, data, tmp_path, kind, part, change):

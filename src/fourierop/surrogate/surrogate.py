@@ -124,10 +124,10 @@ class Surrogate:
             raise InputError("Give the step size as one number, or one for each sample.")
         arguments = Arguments(self.signature, self.grid, inputs, self._step(step), params, mask, grid)
         values = arguments.samples * steps * arguments.grid.size * self.signature.out_channels / self.signature.ahead
+        require_memory("The rollout", 8 * values, "Take fewer steps at once.")
         if check and steps > BEYOND * (judged := self.summary.get("validation_steps") or steps):
             said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
             warnings.warn(said, ExtrapolationWarning, stacklevel=2)
-        require_memory("The rollout", 8 * values, "Take fewer steps at once.")
         return self.answer(arguments, lambda query: self._marched(query, steps), check)
 
     def novelty(
@@ -245,7 +245,8 @@ class Surrogate:
 
     @classmethod
     def from_contents(cls, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        with torch.random.fork_rng(devices=[]):  # building a network draws numbers, which is not the caller's wish
+        # Building a network draws numbers, which is not the caller's wish.
+        with torch.random.fork_rng(devices=[]), storage.AllocationLimit(tensors):
             model = Operator.from_settings(settings["model"])
             baselines = {name: Operator.from_settings(each) for name, each in settings["baselines"].items()}
             bands = settings["bands"] and Bands.from_settings(model, settings["bands"])
