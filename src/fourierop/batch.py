@@ -45,7 +45,9 @@ class Batch(NamedTuple):
         return self._replace(inputs=inputs, outputs=outputs, mask=None if self.mask is None else change(self.mask))
 
     def rows(self, index: slice) -> "Batch":
-        return self.map(lambda values: values[index])._replace(labels=None if self.labels is None else self.labels[index])
+        return self.map(lambda values: values[index])._replace(
+            labels=None if self.labels is None else self.labels[index]
+        )
 
     def label(self, row: int) -> str:
         return str(row if self.labels is None else self.labels[row])

@@ -108,7 +108,9 @@ class Schema:
     @classmethod
     def from_json(cls, said: Mapping[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            role: {name: Variable(**each | {"support": Support(**each["support"])}) for name, each in said[role].items()}
+            role: {
+                name: Variable(**each | {"support": Support(**each["support"])}) for name, each in said[role].items()
+            }
             for role in ("inputs", "outputs")
         }
         return cls(**{**said, **parts, "memory": tuple(said["memory"])})
@@ -116,7 +118,9 @@ class Schema:
 
 def _require_alike(name: str, ours: Variable, theirs: Variable) -> None:
     if max(1, theirs.components) != max(1, ours.components):
-        raise InputError(f"{name!r} has {theirs.components or 1} component(s), but the model's has {ours.components or 1}.")
+        raise InputError(
+            f"{name!r} has {theirs.components or 1} component(s), but the model's has {ours.components or 1}."
+        )
     if theirs.support != ours.support:
         raise InputError(f"{name!r} lies on other axes or another face than the model's. Give the same axes and face.")
     if theirs.complex and not ours.complex:

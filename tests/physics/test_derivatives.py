@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from fourierop.physics.query import Query
 
 import fourierop as fo
 from fourierop.physics.envelope import Envelope
-from fourierop.physics.query import Query
 from fourierop.physics.residual import Fields
 from fourierop.physics.stencils import evaluate, evaluate_often
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from fourierop.physics.query import Query
 
 import fourierop as fo
-from fourierop.physics.query import Query
 from fourierop.training.blending import blended
 
 GRID = fo.Grid(x=fo.Axis(12))

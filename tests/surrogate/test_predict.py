@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from fourierop.physics.query import Query
 
 import fourierop as fo
-from fourierop.physics.query import Query
 from fourierop.physics.residual import Fields
 from fourierop.surrogate import arguments
 

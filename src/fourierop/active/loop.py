@@ -14,9 +14,9 @@ from fourierop.active.runs import Runs, keys
 from fourierop.active.solver import Solver
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.subsets import alike, subset
-from fourierop.data.writing import write
 from fourierop.errors import InputError, require_choice, require_whole
 from fourierop.files import PathLike, atomic
+from fourierop.io.writing import write
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.budget import Budget
 from fourierop.training.fit import fit

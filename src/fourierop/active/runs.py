@@ -9,11 +9,11 @@ import numpy as np
 
 from fourierop.active.solver import Solver, as_function, case_of
 from fourierop.data.dataset import Dataset
-from fourierop.data.reading import read
 from fourierop.data.subsets import joined, subset
-from fourierop.data.writing import write
 from fourierop.errors import InputError
 from fourierop.files import PathLike, atomic
+from fourierop.io.reading import read
+from fourierop.io.writing import write
 
 IN_A_ROW = 10  # failures, after which the fault is the solver's and not the cases'
 

@@ -29,7 +29,7 @@ def generate(
     chosen = dict(map(_setting, settings or []))
 
     from fourierop import problems
-    from fourierop.data.writing import require_format, write
+    from fourierop.io.writing import require_format, write
 
     require_format(out)
     data = problems.generate(problems.named(problem, **chosen), samples, points, seed)

@@ -30,7 +30,7 @@ def inspect(
     """List a file's arrays, and suggest how to train. Gives boundaries, modes and a command to paste."""
     reading = options.reading(locals())
 
-    from fourierop.data import inspection
+    from fourierop.io import inspection
 
     found = inspection.inspect(files, **reading)
     # Plain text, since wrapping would break a command that is pasted, and markup would eat a name such as u[0].

@@ -107,7 +107,13 @@ class Dataset:
         named = [*self.schema.fields.items(), *self.schema.outputs.items()]
         axes = {name: self.axes_of(each) for name, each in named if not each.support.whole}
         face = {name: each.support.face_name(self.grid) for name, each in named if each.support.face}
-        return {"axes": axes, "face": face, "walls": self.walls, "symmetries": self.symmetries, "units": self.schema.units}
+        return {
+            "axes": axes,
+            "face": face,
+            "walls": self.walls,
+            "symmetries": self.symmetries,
+            "units": self.schema.units,
+        }
 
     def axes_of(self, variable: Variable) -> tuple[str, ...]:
         frames, channels = ["time"] * bool(variable.timing), ["channel"] * bool(variable.components)
@@ -136,7 +142,9 @@ class Dataset:
             found.append(np.where(True if kept is None else kept[..., None], values.astype(np.float64), np.nan))
         return found
 
-    def _count_samples(self, numbers: dict[str, np.ndarray], times: np.ndarray | None, owners: np.ndarray | None) -> int:
+    def _count_samples(
+        self, numbers: dict[str, np.ndarray], times: np.ndarray | None, owners: np.ndarray | None
+    ) -> int:
         counts = [(name, (*field.shape, 0)[0]) for name, field in (*self.inputs.items(), *self.outputs.items())]
         if not counts:
             counts = [(name, len(v)) for name, v in numbers.items() if v.size > 1 and len(v) > 1]
@@ -159,14 +167,20 @@ class Dataset:
         """(sample,), or (sample, frame) for a schedule. Any other shape is left for its variable to refuse."""
         frames = times.shape[-1] if times is not None and times.ndim else 0
         schedule = values.ndim == 2 and 1 < values.shape[1] in (frames, frames - 1) and len(values) in (1, self.samples)
-        if schedule and not (values.shape == (1, self.samples) and times is not None and times.shape == (self.samples,)):
+        if schedule and not (
+            values.shape == (1, self.samples) and times is not None and times.shape == (self.samples,)
+        ):
             return np.array(np.broadcast_to(values, (self.samples, values.shape[1])))
         if values.size == 1 or np.squeeze(values).shape == (self.samples,):
             return np.array(np.broadcast_to(values.reshape(-1), (self.samples,)))
         return values
 
     def _arrays(self, axes: Mapping[str, str | Sequence[str]], face: Mapping[str, str]) -> list[Array]:
-        named: dict[Role, Mapping[str, Field]] = {"input": self.inputs, "parameter": self.params, "output": self.outputs}
+        named: dict[Role, Mapping[str, Field]] = {
+            "input": self.inputs,
+            "parameter": self.params,
+            "output": self.outputs,
+        }
         for name in (*axes, *face):
             require_choice("array", name, [name for each in named.values() for name in each])
         listed = {k: [w.strip() for w in v.split(",")] if isinstance(v, str) else list(v) for k, v in axes.items()}
@@ -232,9 +246,11 @@ class Dataset:
 
     def _check(self, array: Array, variable: Variable) -> None:
         field, lead = array.field, 1 + bool(variable.timing)
-        if array.role == "output" and not variable.support.ndim and array.axes is None and field.shape == self.grid.shape:
-            if not any(len(each.shape) > 1 for each in (*self.inputs.values(), *self.outputs.values())) and not self.params:
-                raise array.error(self.grid, self.frames)  # a lone field without its axis of samples
+        alone = not self.params and all(
+            len(each.shape) == 1 for each in (*self.inputs.values(), *self.outputs.values())
+        )
+        if alone and array.axes is None and field.shape == self.grid.shape:  # a lone field without its axis of samples
+            raise array.error(self.grid, self.frames)
         frames, size = field.shape[1] if variable.timing else 1, math.prod(field.shape[lead:])
         for samples, grid in self._pieces(frames * size):
             kept = self.mask_of(samples) if variable.support.whole else None
@@ -292,7 +308,9 @@ class Trajectories(Dataset):
         first = _field(name, fields[name], _distinct(grid)[1])
         if time is None and len(first.shape) > 1:
             time = np.arange(first.shape[1])
-        super().__init__(grid, inputs, {**fields, name: first, **_named("outputs", outputs)}, time, params, **declarations)
+        super().__init__(
+            grid, inputs, {**fields, name: first, **_named("outputs", outputs)}, time, params, **declarations
+        )
         if not self.output_frames or self.time is None:
             raise Array(name, "output", first).error(self.grid, None)
         if both := set(self.states) & {*self.inputs, *self.params}:

@@ -23,7 +23,7 @@ def suggest_modes(
         basis = BASES[bases[dim] if bases else default_basis(axis)]
         modes = min(most, basis.limit(axis))
         analysis, _ = matrices(basis, axis, modes)
-        needed = min(4, modes)
+        needed = min(4 if fields else 8, modes)
         for values in fields:
             energy = np.moveaxis(along(analysis, values, 1 + dim) ** 2, 1 + dim, 0).reshape(len(analysis), -1)
             energy = energy.sum(axis=1).reshape(-1, modes).sum(axis=0)
@@ -45,13 +45,8 @@ def is_smooth(data: Dataset) -> bool:
 
 def _sample(data: Dataset) -> list[np.ndarray]:
     """A few examples of each output, all scaled alike, and without an offset that would swamp the rest."""
-    examples = np.random.default_rng(0).permutation(data.examples)[:128]
-    _, batch = next(data.batches(np.sort(examples)))
     fields = []
-    for values in (batch.outputs or batch.inputs).values():
-        values = values.reshape(len(values), *data.grid.shape, -1).astype(np.float64)
-        if batch.mask is not None:
-            values = np.where(batch.mask[..., None], values, 0)
+    for values in map(np.nan_to_num, data.some_outputs(128)):
         if abs(values.mean()) > 3 * values.std():
             values = values - values.mean()
         size = np.sqrt((values**2).mean(axis=tuple(range(1, values.ndim)), keepdims=True))

@@ -31,7 +31,7 @@ def mean(values: Tensor, batch: Batch) -> Tensor:
 
 
 def gradient_rms(values: Tensor, batch: Batch) -> Tensor:
-    """Of the differences between neighbours that both count, with each axis taken as of length 1 so that units cancel."""
+    """Of the differences between neighbours that both count. Each axis has length 1, so that units cancel."""
     mask, sizes = batch.mask_of(values), [values.new_zeros(values.shape[:2])]
     for dim, axis in enumerate(batch.grid, 2):
         if values.shape[dim] > 1 and not batch.grid.scattered:  # scattered points have no neighbours

@@ -24,7 +24,9 @@ def resample(values: Any, grid: Grid, at: Any) -> Any:
     if field.shape[1 : 1 + grid.ndim] != grid.shape:
         raise InputError(f"The values have shape {tuple(field.shape)}, but the grid asks for (sample, *{grid.shape}).")
     lines = coordinates(grid, at)
-    if isinstance(at, Grid) or grid.ndim == 1:
+    if not field.numel() and isinstance(at, Grid):
+        field = field.new_zeros(len(field), *at.shape, *field.shape[1 + grid.ndim :])
+    elif isinstance(at, Grid) or grid.ndim == 1:
         for dim, (axis, line) in enumerate(zip(grid, lines, strict=True), 1):
             if not np.array_equal(line, axis.nodes):
                 field = evaluate(field, dim, axis, line)

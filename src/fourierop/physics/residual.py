@@ -17,7 +17,6 @@ from fourierop.physics.stencils import evaluate_often
 from fourierop.schema import Variable
 
 
-
 class Fields:
     """What a residual is given: a batch of predictions in physical units, with their derivatives.
 

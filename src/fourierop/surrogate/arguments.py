@@ -23,7 +23,7 @@ POINTS = 1 << 17  # of all the samples in one pass through the network
 class Arguments:
     """Anything given for one sample serves all. A time of shape (sample or 1, frame) asks for `frames` of each.
 
-    A stepper is asked for `steps` frames, and its `time` is the step size. A causal model gives all its schedule's frames.
+    A stepper is asked for `steps` frames, and its `time` is the step size. A causal model gives every frame.
     """
 
     def __init__(
@@ -69,10 +69,14 @@ class Arguments:
                 )
 
     @classmethod
-    def of(cls, schema: Schema, trained: Grid, data: Dataset, step: Any = None, steps: int | None = None, start: int = 0) -> Self:
+    def of(
+        cls, schema: Schema, trained: Grid, data: Dataset, step: Any = None, steps: int | None = None, start: int = 0
+    ) -> Self:
         """A data set's cases. A stepper starts from their frame `start`, and so do its schedules."""
         if len(data.grids) > 1:
-            raise InputError("These runs lie on several grids, so their answers do not form arrays. Give one at a time.")
+            raise InputError(
+                "These runs lie on several grids, so their answers do not form arrays. Give one at a time."
+            )
         schema.require_inputs(data.schema)
         runs, time = np.arange(data.samples), data.time if schema.time or schema.forcing else None
         given = {name: values for name, values in (data.inputs | data.params).items() if name in schema.inputs}
@@ -125,7 +129,9 @@ class Arguments:
         if schema.history:
             step = _numbers("step", usual if time is None else time, 1)
             if not schema.time and not np.allclose(as_field("step", step), usual, rtol=1e-3, atol=0):
-                raise InputError(f"This model steps by {usual:g} only. For other steps, train it with `strides` above 1.")
+                raise InputError(
+                    f"This model steps by {usual:g} only. For other steps, train it with `strides` above 1."
+                )
             counts = np.arange(schema.history + self.steps, dtype=np.float64)
             return None, step[:, None] * (step.new_tensor(counts) if isinstance(step, Tensor) else counts)
         if schema.forcing:
@@ -221,8 +227,8 @@ def _checked_mask(values: Tensor, batch: Batch) -> Tensor:
     fine = (mask | (values == 0)).flatten(1).all(1) & mask.flatten(1).any(1)
     if not fine.all():
         raise InputError(
-            f"The mask of sample {batch.label(int(fine.int().argmin()))} must hold 1 (or true) on the cells that count, "
-            "of which there must be some, and 0 on the others."
+            f"The mask of sample {batch.label(int(fine.int().argmin()))} must hold 1 (or true) on the cells that "
+            "count, of which there must be some, and 0 on the others."
         )
     return mask
 

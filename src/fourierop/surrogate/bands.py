@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from fourierop.batch import Batch
 from fourierop.errors import InputError
-from fourierop.physics.query import Query
+from fourierop.physics import norms
 from fourierop.surrogate import spread as spreads
-from fourierop.surrogate.coverage import Coverage, probed
+from fourierop.surrogate.coverage import Coverage, probed, scalar
+from fourierop.surrogate.decoder import head
 from fourierop.surrogate.linear import MARGIN
-from fourierop.surrogate.operator import Operator
+from fourierop.surrogate.operator import Operator, channels_of
 
 QUANTILES = 2000
 TINY = 1e-12
@@ -27,12 +29,14 @@ class Signs(NamedTuple):
     size: Tensor  # the prediction's
     far: Tensor  # the input's Mahalanobis distance from the training inputs, over the usual one; at least 1
     strange: Tensor  # see `strangeness`
+    horizon: Tensor  # the number of a rollout's pass, from 1
 
 
 def width(signs: Signs, law: Tensor) -> Tensor:
-    """far · a · local^p · overall^q · size^r + b, for `law` = (log a, p, q, r, log b). b covers noise."""
-    a, p, q, r, b = law
-    return signs.far * (a + p * signs.local.log() + q * signs.overall.log() + r * signs.size.log()).exp() + b.exp()
+    """(far · a · local^p · overall^q · size^r + b) · horizon^g, for `law` = (log a, p, q, r, log b, g)."""
+    a, p, q, r, b, g = law
+    spread = signs.far * (a + p * signs.local.log() + q * signs.overall.log() + r * signs.size.log()).exp()
+    return (spread + b.exp()) * signs.horizon**g  # b covers noise
 
 
 def runs_needed(level: Any) -> int:
@@ -59,7 +63,7 @@ class Bands(nn.Module):
         super().__init__()
         self.spread, self.runs = spread, runs
         self.register_buffer("whitening", torch.zeros(shapes, dtype=torch.float64))
-        for name, rows in (("law", 5), ("pointwise", QUANTILES), ("whole", runs)):
+        for name, rows in (("law", 6), ("pointwise", QUANTILES), ("whole", runs)):
             self.register_buffer(name, torch.zeros(rows, channels, dtype=torch.float64))
 
     def factor(self, level: Any, whole: bool) -> Tensor:
@@ -73,24 +77,32 @@ class Bands(nn.Module):
         return scores[math.ceil(len(scores) * level * (self.runs + 1) / self.runs - 1e-6) - 1]
 
     def halves(
-        self, operator: Operator, coverage: Coverage, query: Query, outputs: dict[str, Tensor], factor: Tensor
+        self, operator: Operator, coverage: Coverage, batch: Batch, number: int, factor: Tensor
     ) -> dict[str, Tensor]:
-        """Half of each band's width, in its output's units and shape."""
-        signs = self.signs(operator, coverage, query, outputs)
+        """Half of each band's width about the answer of a pass of this `number`, in its output's units and shape."""
+        signs = self.signs(operator, coverage, batch, number)
         # No calibration run speaks for an unfamiliar part of the input, which may change the output by as much.
-        half = factor * width(signs, self.law) + signs.strange * signs.size.clamp(min=1)
-        half = half if query.mask is None else half * query.mask[..., None]
-        parts = half.split(operator.widths, dim=-1)
-        return {
-            name: (part * decoder.scale.sizes(part)).reshape(outputs[name].shape)
-            for (name, decoder), part in zip(operator.decoders.items(), parts, strict=True)
-        }
+        parts, halves = operator.split(factor * width(signs, self.law) + signs.strange * signs.size.clamp(min=1)), {}
+        for name, decoder in operator.decoders.items():
+            half = head(operator.schema.outputs[name].support, batch.masked(parts[name]), batch)
+            halves[name] = half * decoder.scale.sizes(half)
+        return halves
 
-    def signs(self, operator: Operator, coverage: Coverage, query: Query, outputs: dict[str, Tensor]) -> Signs:
-        spread = self.spread(operator, query, outputs).double()
-        overall, size = rms(spread, query), rms(centred(operator, outputs), query)
-        far = (coordinates(operator, coverage, query) * self.whitening).square().sum(dim=1).clamp(min=1).sqrt()
-        each = (query.spread(values)[..., None] for values in (far, strangeness(operator, coverage, query)))
+    def signs(self, operator: Operator, coverage: Coverage, batch: Batch, number: int = 0) -> Signs:
+        """Of a pass with its answer. An output that lacks axes has one spread along them."""
+        parts = operator.split(self.spread(operator, batch).double())
+        parts = {name: head(variable.support, parts[name], batch) for name, variable in operator.schema.outputs.items()}
+        spread = channels_of(list(parts.values()), batch.grid)
+        overall, size = _rms(spread, batch), _rms(centred(operator, batch), batch)
+        numbers = [not each.support.ndim for each in operator.schema.outputs.values() for _ in range(each.channels)]
+        numbers_at = torch.tensor(numbers * operator.schema.ahead, device=size.device)
+        size = torch.where(numbers_at, 1, size)  # a number may pass through zero
+        far = (coordinates(operator, coverage, batch) * self.whitening).square().sum(dim=1).clamp(min=1).sqrt()
+        # The states of later passes are the model's own, and the calibration runs speak for those.
+        strange = (
+            strangeness(operator, coverage, batch) if not number or batch.schema.forcing else torch.zeros_like(far)
+        )
+        each = (batch.spread(values)[:, 0] for values in (far, strange, torch.full_like(far, number + 1)))
         return Signs(spread / overall + 0.01, overall, size, *each)
 
     def settings(self) -> dict[str, Any]:
@@ -100,7 +112,7 @@ class Bands(nn.Module):
     def from_settings(cls, operator: Operator, settings: Mapping[str, Any]) -> Self:
         return cls(
             spreads.from_settings(operator, settings["spread"]),
-            operator.signature.out_channels,
+            operator.schema.out_channels,
             settings["shapes"],
             settings["runs"],
         )
@@ -112,47 +124,42 @@ def required(bands: Bands | None) -> Bands:
     return bands
 
 
-def bounded(outputs: dict[str, Tensor], halves: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The outputs, and beside each NAME_lower and NAME_upper."""
-    return outputs | {
-        f"{name}_{side}": (outputs[name] + sign * half).to(outputs[name].dtype)
-        for name, half in halves.items()
-        for side, sign in (("lower", -1), ("upper", 1))
-    }
-
-
-def coordinates(operator: Operator, coverage: Coverage, query: Query) -> Tensor:
+def coordinates(operator: Operator, coverage: Coverage, batch: Batch) -> Tensor:
     """(sample, shape): the input fields along the training inputs' principal directions."""
-    probes = probed(operator, query).double()
+    probes = probed(operator, batch).double()
     shapes = coverage.shapes.to(probes)
     return (probes - shapes[0]) @ shapes[1:].T
 
 
-def strangeness(operator: Operator, coverage: Coverage, query: Query) -> Tensor:
-    """(sample,): the share of the shape, and of each range, by which a query passes the limits of what is familiar."""
+def strangeness(operator: Operator, coverage: Coverage, batch: Batch) -> Tensor:
+    """(sample,): the share of the shape, and of each range, by which a batch passes the limits of what is familiar.
+
+    Between the levels of a time or a parameter, it adds the estimated error, twice over to hold most of the points.
+    """
     shares = []
-    if (units := operator.encoder.units(query)) is not None:
+    if (units := operator.encoder.units(batch)) is not None:
         shares += list(((units - 0.5).abs() - 0.5 - MARGIN).T)
-    if query.inputs:
-        shares.append(coverage.outside(probed(operator, query)) - coverage.limit)
+    for name in coverage.intervals:
+        intervals, depth = coverage.between(name, scalar(batch, name))
+        shares.append(2 * intervals[:, 2].clamp(max=1) * depth.sqrt())
+    if batch.schema.fields:
+        limits = {"span": coverage.limit, "spectrum": coverage.spectrum_limit}
+        passed = [share - limits[kind] for kind, share in coverage.shares(operator, batch).items()]
+        shares.append(torch.stack(passed).amax(dim=0))
     for name, (low, high) in coverage.limits["input"].items():
-        values, middle = query.inputs[name].double(), (low + high) / 2
-        if query.mask is not None:
-            values = torch.where(operator.signature.spread(name, query.mask), values, middle)
+        values = batch.masked(batch.inputs[name].double(), middle := (low + high) / 2)
         shares.append((values - middle).abs().flatten(1).amax(dim=1) / ((high - low) or 1.0) - 0.5)
     return torch.stack([share.double() for share in shares]).clamp(min=0).sum(dim=0)
 
 
-def centred(operator: Operator, outputs: Mapping[str, Tensor]) -> Tensor:
-    """Outputs as channels in standard units."""
-    about = {name: outputs[name] - d.scale.offsets(outputs[name]) for name, d in operator.decoders.items()}
-    return operator.standardised(about).double()
+def centred(operator: Operator, batch: Batch) -> Tensor:
+    """A pass's outputs as channels in standard units, and zero on masked cells."""
+    about = {
+        k: batch.masked(batch.outputs[k] - d.scale.offsets(batch.outputs[k])) for k, d in operator.decoders.items()
+    }
+    return operator.standardised(about, batch.grid).double()
 
 
-def rms(channels: Tensor, query: Query) -> Tensor:
-    """Of each sample and channel, over the cells that count, and never quite zero."""
-    points = tuple(range(1, channels.ndim - 1))
-    if query.mask is None:
-        return (channels.square().mean(points, True) + TINY**2).sqrt()
-    kept = query.mask[..., None]
-    return (torch.where(kept, channels, 0).square().sum(points, True) / kept.sum(points, True) + TINY**2).sqrt()
+def _rms(channels: Tensor, batch: Batch) -> Tensor:
+    """Of each sample and channel, in a shape that broadcasts against them, and never quite zero."""
+    return (norms.mean(channels[:, None].square(), batch)[:, 0] + TINY**2).sqrt()

@@ -72,7 +72,7 @@ class Encoder:
         return self.field_channels + placed + self.scalars * (not self.gates)
 
     def fields(self, batch: Batch, lifts: Mapping[str, Tensor | float], dtype: torch.dtype) -> Tensor:
-        """(sample, *points, field_channels), zero on masked cells. An input is constant along the axes that it lacks."""
+        """(sample, *points, field_channels), zero on masked cells. An input is repeated along axes that it lacks."""
         shape, pieces = (batch.like.shape[0], 1, *batch.grid.shape), []
         for name, variable in self.schema.fields.items():
             values = self.scales[name].standardised(batch.inputs[name]).to(dtype)

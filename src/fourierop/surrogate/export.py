@@ -5,8 +5,8 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,9 @@ from torch import Tensor, nn
 
 from fourierop.batch import Batch, inward
 from fourierop.errors import InputError
-from fourierop.files import PathLike
+from fourierop.files import PathLike, writing
 from fourierop.grid import Grid
 from fourierop.schema import Variable
-from fourierop.surrogate import storage
 from fourierop.surrogate.schedules import remembered
 from fourierop.surrogate.surrogate import Surrogate
 
@@ -61,7 +60,14 @@ class Graph(nn.Module):
             real = replace(variable, components=variable.channels, complex=False)
             values = given[name].double() if variable.role == "parameter" else given[name]
             inputs[name] = inward(real, values, schema.has_frames(name))
-        batch = Batch(schema, self.grid, inputs, {}, given["time"].double()[:, None] if "time" in given and schema.time else None, mask)
+        batch = Batch(
+            schema,
+            self.grid,
+            inputs,
+            {},
+            given["time"].double()[:, None] if "time" in given and schema.time else None,
+            mask,
+        )
         outputs = self.operator(batch).outputs if self.frames is None else self._every_frame(batch, self.frames)
         lead = 1 + (schema.ahead > 1 or self.frames is not None)
         return {k: v.reshape(*v.shape[:lead], *_shape(schema.outputs[k], self.grid)) for k, v in outputs.items()}
@@ -72,7 +78,9 @@ class Graph(nn.Module):
         each = [remembered(batch, np.array([k]))._replace(time=zeros + k * step) for k in range(frames)]
         inputs = {name: torch.stack([one.inputs[name] for one in each], 1).flatten(0, 1) for name in batch.inputs}
         time = torch.cat([one.time for one in each if one.time is not None], 1).reshape(-1, 1)
-        mask = None if batch.mask is None else batch.mask.expand(-1, frames, *batch.mask.shape[2:]).flatten(0, 1)[:, None]
+        mask = (
+            None if batch.mask is None else batch.mask.expand(-1, frames, *batch.mask.shape[2:]).flatten(0, 1)[:, None]
+        )
         outputs = self.operator(batch._replace(inputs=inputs, time=time, mask=mask)).outputs
         return {name: values[:, 0].unflatten(0, (-1, frames)) for name, values in outputs.items()}
 
@@ -87,7 +95,9 @@ def _shape(variable: Variable, grid: Grid) -> tuple[int, ...]:
     return (*variable.shape(grid.shape), *[2] * variable.complex)
 
 
-def to_program(surrogate: Surrogate, grid: Grid | None = None, *, frames: int | None = None) -> torch.export.ExportedProgram:
+def to_program(
+    surrogate: Surrogate, grid: Grid | None = None, *, frames: int | None = None
+) -> torch.export.ExportedProgram:
     """The model by `torch.export`. Its `module()` takes a dict of float32 tensors named as `to_onnx` names them."""
     return Graph(surrogate, grid, frames).traced()
 
@@ -114,7 +124,7 @@ def to_onnx(surrogate: Surrogate, path: PathLike, grid: Grid | None = None, *, f
         program = torch.onnx.export(graph.traced(), custom_translation_table=_translations(), verbose=False)
     assert program is not None
     _rename(program.model.graph, [*graph.shapes, *outputs])
-    with storage.writing(path) as scratch:
+    with writing(path) as scratch:
         program.save(scratch, external_data=False)
 
 

@@ -32,7 +32,9 @@ class Loader:
         """`frames` is (sample, frame): one of each run, or a stepper's given frames and those that follow them."""
         schema, data, history = self.schema, self.data, self.schema.history
         read = frames if data.output_frames else None
-        outputs = {k: inward(schema.outputs[k], self._read(v, runs, read), read is not None) for k, v in self._outputs.items()}
+        outputs = {
+            k: inward(schema.outputs[k], self._read(v, runs, read), read is not None) for k, v in self._outputs.items()
+        }
         inputs = {name: outputs[name][:, :history] for name in schema.states}
         for name, field in self._inputs.items():
             variable = schema.inputs[name]
@@ -67,7 +69,9 @@ class Loader:
 def require_fit(schema: Schema, trained: Grid, data: Dataset) -> None:
     """Solved runs must ask what a model was trained to answer: its variables, on its domain, at its spacing in time."""
     if not isinstance(data, Dataset):
-        raise InputError("Give the runs as a Dataset: make one with fo.Dataset(grid, inputs, outputs) or fo.read(path).")
+        raise InputError(
+            "Give the runs as a Dataset: make one with fo.Dataset(grid, inputs, outputs) or fo.read(path)."
+        )
     schema.require_outputs(data.schema)
     schema.require_inputs(data.schema)
     data.grid.require_domain_of(trained)

@@ -28,7 +28,9 @@ def _schema(signature: Mapping[str, Any], axes: int) -> Schema:
         return Variable(role, Support((True,) * axes), components, **more)
 
     states = signature["outputs"] if history else ()
-    inputs = {name: field("input", n, reads=history if name in states else 1) for name, n in signature["inputs"].items()}
+    inputs = {
+        name: field("input", n, reads=history if name in states else 1) for name, n in signature["inputs"].items()
+    }
     for name in signature["params"]:  # one that shares its name with an input gains an underscore
         inputs[name + "_" * (name in inputs)] = Variable("parameter", Support((False,) * axes))
     outputs = {name: field("output", n, timing="frames" if timed else None) for name, n in signature["outputs"].items()}

@@ -1,6 +1,6 @@
 """The whole differentiable model, from physical inputs to physical outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -95,7 +95,7 @@ class Operator(nn.Module):
     def standardised(self, changes: Mapping[str, Tensor], grid: Grid) -> Tensor:
         """Changes of one pass's outputs as the channels that would cause them: the inverse of `decode`'s scaling."""
         pieces = [changes[name] / decoder.scale.sizes(changes[name]) for name, decoder in self.decoders.items()]
-        return torch.cat([each.expand(-1, -1, *grid.shape, -1) for each in pieces], -1).movedim(1, -2).flatten(-2)
+        return channels_of(pieces, grid)
 
     def settings(self) -> dict[str, Any]:
         """All but the weights, as values that JSON can hold."""
@@ -125,6 +125,11 @@ class Operator(nn.Module):
         arguments = dict(settings["network"] or {})
         network = network_class(arguments.pop("kind"))(grid, **arguments) if arguments else None
         return cls(grid, Encoder(**said | parts), decoders, linear, network)
+
+
+def channels_of(outputs: Sequence[Tensor], grid: Grid) -> Tensor:
+    """The inverse of `Operator.split`. An output is repeated along the axes that it lacks."""
+    return torch.cat([each.expand(-1, -1, *grid.shape, -1) for each in outputs], -1).movedim(1, -2).flatten(-2)
 
 
 def _wall(said: Mapping[str, Any]) -> Wall:

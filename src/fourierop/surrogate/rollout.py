@@ -11,7 +11,7 @@ from fourierop.surrogate.operator import Operator
 
 
 class Rollout(nn.Module):
-    """Gives a frame for each of a batch's times after those of its states. Schedules start at the first state's frame."""
+    """Gives a frame for each of a batch's times after those of its states. Schedules start with the states."""
 
     def __init__(self, operator: Operator) -> None:
         super().__init__()
@@ -38,7 +38,9 @@ def passes(model: Model, batch: Batch) -> Iterator[Batch]:
         yield (answer := model(asked._replace(inputs=asked.inputs | states)))
         for name in states:
             new = answer.outputs[name]
-            states[name] = (torch.cat([states[name], new], 1) if schema.history > schema.ahead else new)[:, -schema.history :]
+            states[name] = (torch.cat([states[name], new], 1) if schema.history > schema.ahead else new)[
+                :, -schema.history :
+            ]
 
 
 def one_pass(batch: Batch, number: int = 0) -> Batch:
@@ -63,4 +65,6 @@ def joined(batch: Batch, answers: Iterable[Batch]) -> Batch:
     found = [answer.outputs for answer in answers]
     if len(found) == 1 and batch.schema.ahead == 1:
         return batch._replace(outputs=found[0])
-    return batch._replace(outputs={k: torch.cat([each[k] for each in found], 1)[:, : steps_of(batch)] for k in found[0]})
+    return batch._replace(
+        outputs={k: torch.cat([each[k] for each in found], 1)[:, : steps_of(batch)] for k in found[0]}
+    )

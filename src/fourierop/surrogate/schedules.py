@@ -36,9 +36,7 @@ def require_length(schema: Schema, name: str, length: int, frames: int) -> None:
     """`frames` counts those asked for, and those that a stepper is given."""
     needed = schema.needs(name, frames)
     if not (schema.history or schema.memory) and length != needed:
-        raise InputError(
-            f"The schedule of {name!r} has {length} frames, and this model reads whole ones of {needed}, as in training."
-        )
+        raise InputError(f"The schedule of {name!r} has {length} frames, and this model reads whole ones of {needed}.")
     if length < needed:
         asked = f"{frames - schema.history} {'steps' if schema.history else 'frames'}"
         raise InputError(

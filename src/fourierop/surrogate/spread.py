@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fourierop.batch import Batch
 from fourierop.models.network import Network
-from fourierop.physics.query import Query
-from fourierop.surrogate.operator import Operator
+from fourierop.surrogate.operator import Operator, channels_of
 
 DRAWS = 24  # from the posterior of the linear part
 
@@ -21,10 +21,10 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members = nn.ModuleList(members)
 
-    def forward(self, operator: Operator, query: Query, outputs: dict[str, Tensor]) -> Tensor:
+    def forward(self, operator: Operator, batch: Batch) -> Tensor:
         """(sample, *points, channel), in the outputs' standard units."""
-        answers = (member(query) for member in self.members)
-        misses = [operator.standardised({name: each[name] - outputs[name] for name in outputs}) for each in answers]
+        answers, outputs = (member(batch).outputs for member in self.members), batch.outputs
+        misses = [operator.standardised({k: each[k] - outputs[k] for k in outputs}, batch.grid) for each in answers]
         return torch.stack(misses).square().mean(dim=0).sqrt()
 
     def settings(self) -> dict[str, Any]:
@@ -35,7 +35,7 @@ class Laplace(nn.Module):
     """The deviation under a Gaussian posterior of the weights that the output is linear in.
 
     Those are the network's last layer, whose covariance is `root` `root`ᵀ times each channel's `noise`², and the linear
-    part. Its design times `probes` estimates a query's leverage on each wavevector, which scales the `residuals`.
+    part. Its design times `probes` estimates a batch's leverage on each wavevector, which scales the `residuals`.
     """
 
     root: Tensor
@@ -54,16 +54,16 @@ class Laplace(nn.Module):
             self.register_buffer("probes", torch.zeros(wavevectors, unknowns, DRAWS))
             self.register_buffer("residuals", torch.zeros(wavevectors, linear.pairing.parts, DRAWS, outputs))
 
-    def forward(self, operator: Operator, query: Query, outputs: dict[str, Tensor]) -> Tensor:
-        _, fields, units = operator.encode(query)
-        variance = fields.new_zeros(*fields.shape[:-1], operator.signature.out_channels)
+    def forward(self, operator: Operator, batch: Batch) -> Tensor:
+        _, fields, units = operator.encode(batch)
+        variance = fields.new_zeros(*fields.shape[:-1], operator.schema.out_channels)
         if operator.network is not None:
-            whitened = features(operator, query, fields, units, self.root)
+            whitened = features(operator, batch, fields, units, self.root)
             variance = (
-                variance + whitened.square().sum(dim=-1, keepdim=True) * (self.noise * gains(operator, query)) ** 2
+                variance + whitened.square().sum(dim=-1, keepdim=True) * (self.noise * gains(operator, batch)) ** 2
             )
         if (linear := operator.linear) is not None:
-            plan = linear.modes.on(query.grid, fields)
+            plan = linear.modes.on(batch.grid, fields)
             drawn = (linear.design(plan, fields, units) @ self.probes).unflatten(1, (linear.pairing.parts, -1))
             leverage = drawn.square().mean(dim=(1, 3), keepdim=True).sqrt()
             for residual in self.residuals.split(1, dim=2):
@@ -83,23 +83,20 @@ def from_settings(operator: Operator, settings: dict[str, Any]) -> Spread:
     return Ensemble([Operator.from_settings(each) for each in settings["members"]])
 
 
-def features(operator: Operator, query: Query, fields: Tensor, units: Tensor | None, root: Tensor) -> Tensor:
+def features(operator: Operator, batch: Batch, fields: Tensor, units: Tensor | None, root: Tensor) -> Tensor:
     """(sample, *points, feature): what the last layer's weights and bias multiply, times `root`."""
     network = copy.copy(operator.network)
     assert isinstance(network, Network)
     head = nn.Linear(len(root) - 1, root.shape[1], device="meta")
     head.weight, head.bias = (nn.Parameter(t.contiguous(), requires_grad=False) for t in (root[:-1].T, root[-1]))
     network._modules, network.out_channels = network._modules | {"output": head}, root.shape[1]
-    return network(*operator.encoder.for_network(query, fields, units), query.grid)
+    return network(*operator.encoder.for_network(batch, fields, units), batch.grid)
 
 
-def gains(operator: Operator, query: Query) -> Tensor:
+def gains(operator: Operator, batch: Batch) -> Tensor:
     """(sample, *points, channel): what the decoders multiply the network's output by."""
-    ones = operator.anchor.new_ones(len(query.like), *query.grid.shape, 1)
+    ones = operator.split(operator.anchor.new_ones(len(batch.like), *batch.grid.shape, operator.schema.out_channels))
     each = [
-        (ones * decoder.factor(query, operator.envelopes.get(name), ones)).expand(
-            *ones.shape[:-1], len(decoder.scale.size)
-        )
-        for name, decoder in operator.decoders.items()
+        ones[k] * decoder.factor(batch, operator.envelopes.get(k), ones[k]) for k, decoder in operator.decoders.items()
     ]
-    return torch.cat(each, dim=-1)
+    return channels_of(each, batch.grid)

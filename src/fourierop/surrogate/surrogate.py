@@ -22,8 +22,8 @@ from fourierop.surrogate import storage
 from fourierop.surrogate.arguments import POINTS, Arguments
 from fourierop.surrogate.bands import Bands, required
 from fourierop.surrogate.coverage import Coverage, probed
-from fourierop.surrogate.probing import moved
 from fourierop.surrogate.operator import Operator
+from fourierop.surrogate.probing import moved
 from fourierop.surrogate.replay import Replay
 from fourierop.surrogate.rollout import passes
 
@@ -167,8 +167,10 @@ class Surrogate:
         return Arguments.of(self.schema, self.grid, inputs, time, steps, start)
 
     def answer(self, arguments: Arguments, read: Reader, check: bool, framed: bool) -> dict[str, Any]:
-        """Run the model on a caller's arguments in pieces of bounded size, and gather what is `read` from its passes."""
-        doubts: dict[tuple[str, str], str] = self.beyond_validation(arguments.frames or arguments.steps) if check else {}
+        """Run the model on a caller's arguments in pieces of bounded size, and gather what is `read` of each pass."""
+        doubts: dict[tuple[str, str], str] = (
+            self.beyond_validation(arguments.frames or arguments.steps) if check else {}
+        )
         results: dict[str, Any] = {}
         total, frames = arguments.samples * (arguments.frames or 1), arguments.frames
         with nullcontext() if arguments.differentiable else torch.no_grad():
@@ -222,7 +224,9 @@ class Surrogate:
     def _require_bounded(self, answered: Batch, number: int) -> None:
         for name in self.schema.states:
             scale = self.operator.decoders[name].scale
-            if not answered.outputs[name].detach().abs().max() < max(map(abs, scale.offset)) + BLOWN_UP * max(scale.size):
+            if not answered.outputs[name].detach().abs().max() < max(map(abs, scale.offset)) + BLOWN_UP * max(
+                scale.size
+            ):
                 raise DivergenceError(
                     f"The rollout blew up: {name!r} passed {BLOWN_UP:g} times its usual size at step "
                     f"{number * self.schema.ahead + 1}. Take fewer steps, or train with more unrolling or noise."
@@ -236,7 +240,9 @@ class Surrogate:
 
     def _results(self, batch: Batch, number: int, at: Any, factor: Tensor | None) -> dict[str, Tensor]:
         """A pass's outputs in the user's shapes, and with a `factor` for the bands, NAME_lower and NAME_upper."""
-        halves = {} if factor is None else required(self.bands).halves(self.operator, self.coverage, batch, number, factor)
+        halves = (
+            {} if factor is None else required(self.bands).halves(self.operator, self.coverage, batch, number, factor)
+        )
         results, bounds = {}, {}
         for name, variable in self.schema.outputs.items():
             values, half = batch.outputs[name], halves.get(name)
@@ -270,7 +276,8 @@ class Surrogate:
 
     @classmethod
     def from_contents(cls, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        with torch.random.fork_rng(devices=[]):  # building a network draws numbers, which is not the caller's wish
+        # Building a network draws numbers, which is not the caller's wish.
+        with torch.random.fork_rng(devices=[]), storage.AllocationLimit(tensors):
             model = Operator.from_settings(settings["model"])
             baselines = {name: Operator.from_settings(each) for name, each in settings["baselines"].items()}
             bands = settings["bands"] and Bands.from_settings(model, settings["bands"])

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.physics.query import Query
+from fourierop.batch import Batch
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.operator import Operator
 from fourierop.training import loss
 from fourierop.training.equation import Equation
-from fourierop.training.examples import Example
 from fourierop.training.least_squares import Regression, solve
 
 DEGREES = (16, 8, 4, 2, 0)  # the first that is affordable
@@ -63,11 +62,13 @@ def _columns(term: Callable[[], Tensor], weights: Tensor, start: Tensor) -> Iter
         weight.zero_()
 
 
-def _misses(operator: Operator, example: Example) -> Tensor:
+def _misses(operator: Operator, example: Batch) -> Tensor:
     guess = loss.predictions(operator, example)
-    misses = operator.standardised({name: guess[name] - truth for name, truth in example.truth.items()}).flatten(1)
+    misses = operator.standardised(
+        {name: guess[name] - truth for name, truth in example.outputs.items()}, example.grid
+    ).flatten(1)
     return (misses / misses.shape[1] ** 0.5).flatten()
 
 
-def _residuals(operator: Operator, equation: Equation, cases: Query) -> Tensor:
+def _residuals(operator: Operator, equation: Equation, cases: Batch) -> Tensor:
     return equation.physics.weight * equation.residuals(operator, cases).flatten()

@@ -1,4 +1,4 @@
-"""Whether the data meets the constraints that were declared of it. A model is held to each constraint, so it could not fit otherwise."""
+"""Whether the data meets the constraints declared of it. A model is held to them, so it could not fit otherwise."""
 
 import itertools
 import math

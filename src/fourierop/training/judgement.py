@@ -32,16 +32,23 @@ def judge(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
             )
             surrogate.summary["linear_used"] = True
     report(surrogate, verdict, Validation(examples, train) if verdict.runs < FEW_RUNS else None)
+    if len(grids := examples.data.grids) > 1:
+        owners = examples.grid_of(full.numbers)
+        errors = {grids[each].shape: float(verdict.errors[owners == each].mean()) for each in np.unique(owners)}
+        said = ", ".join(f"{error:.2g} on {' × '.join(map(str, shape))}" for shape, error in errors.items())
+        plan.record(surrogate.summary, "resolutions", len(grids), f"The error is {said}; the largest is reported.")
+        surrogate.summary["validation_error"] = max(surrogate.summary["validation_error"], *errors.values())
 
 
 def report(surrogate: Surrogate, verdict: Verdict, seen: Validation | None) -> None:
     """A model is no better on new runs than on those that it has `seen`, whatever a few held-out ones suggest."""
+    schema = surrogate.schema
     error = verdict.error if seen is None else max(verdict.error, seen(surrogate.operator).error)
     surrogate.summary |= {
         "validation_error": error,
         "validation_range": [verdict.error / verdict.doubt, error * verdict.doubt],
         "validation_runs": verdict.runs,
-        "validation_steps": verdict.errors.shape[1] if surrogate.signature.history else None,
+        "validation_steps": verdict.errors.shape[1] if schema.history else round(max(schema.memory, default=0)) or None,
     }
 
 

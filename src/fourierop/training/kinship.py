@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.fields import Field, chunks
+from fourierop.schema import Variable
 
 SKETCH, PROBES = 32, 4096  # numbers that stand for a field, and the most values that they are made from
 NEAR = 0.2  # a near copy is closer than this share of the distance to the next run
@@ -29,10 +30,10 @@ class Kinship:
 
     def __init__(self, data: Dataset) -> None:
         runs, count = np.arange(data.samples), data.samples
-        fields = _joined(_sketch(data, field, runs) for field in data.inputs.values())
-        numbers = _joined(_evened(values)[:, None] for values in data.params.values())
-        last = (runs, np.full(count, (data.frames or 1) - 1))[: 1 + bool(data.frames)]
-        results = {name: _sketch(data, field, *last) for name, field in data.outputs.items()}
+        fields = _joined(_sketch(data, field, data.schema.inputs[k], runs) for k, field in data.inputs.items())
+        numbers = _joined(_evened(values).reshape(count, -1) for values in data.params.values())
+        last = (runs, np.full(count, (data.output_frames or 1) - 1))[: 1 + bool(data.output_frames)]
+        results = {name: _sketch(data, field, data.schema.outputs[name], *last) for name, field in data.outputs.items()}
         if isinstance(data, Trajectories):
             pairs = _overlaps(data, _joined([fields, numbers]))
         else:
@@ -51,17 +52,21 @@ class Kinship:
         return order if order[0] < order[-1] else order[::-1]
 
 
-def _sketch(data: Dataset, field: Field, *index: np.ndarray) -> np.ndarray:
-    """(row, SKETCH): a random projection of each field, which keeps the distances between them."""
-    size, rows = math.prod(field.shape[len(index) :]), []
-    cells, projection = _projection(size)
-    for part in chunks(np.arange(len(index[0])), size):
-        values = field[tuple(each[part] for each in index)].reshape(len(part), -1)[:, cells].astype(np.float64)
-        if (mask := data.mask_of(index[0][part])) is not None:
-            kept = mask.reshape(len(part), -1)[:, cells * data.grid.size // size]
-            values = np.where(kept, values, 0)
-        rows.append(values @ projection)
-    return np.concatenate(rows)
+def _sketch(data: Dataset, field: Field, variable: Variable, *index: np.ndarray) -> np.ndarray:
+    """(row, SKETCH): a random projection of each field, which keeps the distances between them, on any of the grids."""
+    rows, shape = np.empty((len(index[0]), SKETCH)), field.shape[len(index) :]
+    cells, projection = _projection(math.prod(shape))
+    first = len(shape) - len(variable.shape(data.grid.shape))  # of the axes of points
+    for number, grid in enumerate(data.grids):
+        places = list(np.unravel_index(cells, shape)) if shape else []
+        for dim, (usual, own) in enumerate(variable.support.own(list(zip(data.grid, grid, strict=True))), first):
+            places[dim] = np.interp(usual.unit, own.unit, np.arange(own.points)).round().astype(int)[places[dim]]
+        for part in chunks(np.flatnonzero(data.grid_of[index[0]] == number), math.prod(shape)):
+            values = field[tuple(each[part] for each in index)][(slice(None), *places)].reshape(len(part), -1)
+            if variable.support.whole and (mask := data.mask_of(index[0][part])) is not None:
+                values = np.where(mask[(slice(None), *places[first : first + grid.ndim])], values, 0)
+            rows[part] = values.real @ projection + (values.imag @ projection[::-1] if variable.complex else 0)
+    return rows
 
 
 @lru_cache(maxsize=8)
@@ -111,12 +116,12 @@ def _overlaps(data: Trajectories, settings: np.ndarray) -> list[Pairs]:
     count, length = data.samples, data.frames or 1
     searched = np.arange(length) if count * length <= MOST_FRAMES else np.array([0, length - 1])
     index = np.repeat(np.arange(count), len(searched)), np.tile(searched, count)
-    states = _joined(_sketch(data, field, *index) for field in data.outputs.values())
+    states = _joined(_sketch(data, data.outputs[name], data.schema.outputs[name], *index) for name in data.states)
     if count < 2 or not states.size:
         return []
     states = states.reshape(count, len(searched), -1)
     pairs = [_copies(ends)] if (ends := _joined([states[:, 0], states[:, -1], settings])).size else []
-    if settings.size:
+    if settings.size and not data.schema.forcing:  # windows of one run have other parts of its schedule
         states = np.concatenate([states, np.repeat(settings[:, None], len(searched), 1)], axis=-1)
     if len(searched) < length:
         return pairs
@@ -134,11 +139,11 @@ def _overlaps(data: Trajectories, settings: np.ndarray) -> list[Pairs]:
 def _chains(data: Dataset, results: dict[str, np.ndarray]) -> list[Pairs]:
     """Pairs of frames cut from longer runs, which show by outputs that are other samples' inputs."""
     runs = np.arange(data.samples)
-    for field in data.inputs.values():
+    for given, field in data.inputs.items():
         for name, ends in results.items():
-            if field.shape[1:] != data.outputs[name].shape[1 + bool(data.frames) :] or data.samples < 4:
+            if field.shape[1:] != data.outputs[name].shape[1 + bool(data.output_frames) :] or data.samples < 4:
                 continue
-            starts = _sketch(data, field, runs)
+            starts = _sketch(data, field, data.schema.inputs[given], runs)
             spread = math.sqrt(np.square(starts - starts.mean(0)).sum(1).mean())
             distances, near = (each[:, 0] for each in _nearest(ends, starts, 1))
             moved = np.linalg.norm(ends - starts, axis=1)

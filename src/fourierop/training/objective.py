@@ -1,23 +1,24 @@
 """The loss of one training step."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fourierop.physics.query import Query
+from fourierop.batch import Batch
 from fourierop.surrogate.operator import Operator
-from fourierop.training import coarsening, coefficients, loss
-from fourierop.training.examples import Example
-from fourierop.training.preparation import Job
+from fourierop.training import coefficients, loss
+from fourierop.training.choices import Choice
+from fourierop.training.coarsening import CoarseGrid
+from fourierop.training.discovery import FoundSymmetries
+from fourierop.training.job import Job
+from fourierop.training.slopes import Slopes
 from fourierop.training.symmetries import Symmetries
 from fourierop.training.team import Team
 from fourierop.training.validation import Validation, Verdict
 
 UNROLL_FROM = 0.8  # a model learns little from its own predictions until they are good
-COARSE_UNTIL = 0.8
-FOUND_UNTIL = 0.9  # training ends on the true runs, in case a symmetry that was found is slightly broken
 
 
 class Objective(nn.Module):
@@ -28,69 +29,70 @@ class Objective(nn.Module):
         self.operator, self.job, self.team = operator, job, team
         examples, recipe = job.examples, job.recipe
         self.batch = max(team.size, min(recipe.batch or 1, len(job.train)))
-        self.symmetries = Symmetries(examples.data.symmetries, examples.grid, examples.signature)
-        self.adopt([])
-        dense = examples.data.mask is None and job.equation is None  # a mask and a residual need the data's own points
-        self.coarse = coarsening.coarse_grid(examples.data, operator.network) if recipe.coarse and dense else None
+        self.symmetries = Symmetries(examples.data.symmetries, examples.grid, examples.schema)
+        coarse = CoarseGrid(operator, job)
+        self.found = FoundSymmetries(operator, job, self.batch, coarse)
+        self.choices: list[Choice] = [coarse, self.found, Slopes(operator, job)]
         self.validation = Validation(examples, job.valid, quick=True)
         self.most_passes = examples.most_passes(job.train)
-        self._epoch, self._order = -1, job.train
-
-    def adopt(self, found: Sequence[str]) -> None:
-        self.found = Symmetries(found, self.job.examples.grid, self.job.examples.signature, roughly=True)
+        self._epoch, self._batches = 0, self._shuffled(0)
 
     def forward(self, step: int, progress: float) -> Tensor:
         job, recipe = self.job, self.job.recipe
         rng = np.random.default_rng([job.seed, 2, step])
-        numbers = self.team.share(self._numbers(step))
+        numbers = self._numbers(step)
         unroll = job.stepping.unroll or 1 if job.stepping and progress >= UNROLL_FROM else 1
-        example = job.examples.take(numbers, min(unroll, self.most_passes))
-        if self.coarse is not None and progress < COARSE_UNTIL:
-            example = coarsening.coarsened(example, self.coarse, self.operator)
+        example = job.examples.take(self.team.share(numbers), min(unroll, self.most_passes))
+        for choice in self.choices:
+            example = choice.change(example, rng, progress)
         example = self.symmetries(example, rng)
-        if progress < FOUND_UNTIL:
-            example = self.found(example, rng)
         if job.stepping and job.stepping.noise:
             example = self._shaken(example, job.stepping.noise, rng)
-        total = self._errors(example).sum() * (self.team.size / self.batch)
+        total = self._errors(example).sum() * (self.team.size / len(numbers))
         if job.equation is not None:
-            cases: Query = job.equation.draw(max(self.team.size, job.equation.physics.batch or recipe.batch or 1), rng)
+            cases: Batch = job.equation.draw(max(self.team.size, job.equation.physics.batch or recipe.batch or 1), rng)
             cases = cases.rows(slice(self.team.rank, None, self.team.size))
             total = total + job.equation.loss(self.operator, cases, recipe.loss)
         return total
 
-    def _errors(self, example: Example) -> Tensor:
-        recipe = self.job.recipe
-        if not recipe.slopes and coefficients.suffice(self.operator, example):
+    def _errors(self, example: Batch) -> Tensor:
+        recipe, terms = self.job.recipe, [term for choice in self.choices for term in choice.terms()]
+        if not terms and coefficients.suffice(self.operator, example):
             return coefficients.errors(self.operator, example, recipe.loss)
         with torch.autocast(self.team.device.type, torch.bfloat16, enabled=recipe.precision == "bfloat16"):
             guess = loss.predictions(self.operator, example)
-        errors = loss.errors(self.operator, example, guess, recipe.loss)
-        return errors + recipe.slopes * loss.slope_errors(self.operator, example, guess) if recipe.slopes else errors
+        return sum((term(example, guess) for term in terms), loss.errors(self.operator, example, guess, recipe.loss))
 
     def _numbers(self, step: int) -> np.ndarray:
-        epoch, place = divmod(step, max(1, len(self.job.train) // self.batch))
+        epoch, place = divmod(step, len(self._batches))
         if epoch != self._epoch:
-            self._epoch, self._order = (
-                epoch,
-                np.random.default_rng([self.job.seed, 1, epoch]).permutation(self.job.train),
-            )
-        return self._order.take(np.arange(place * self.batch, (place + 1) * self.batch), mode="wrap")
+            self._epoch, self._batches = epoch, self._shuffled(epoch)
+        return self._batches[place]
 
-    def _shaken(self, example: Example, noise: float, rng: np.random.Generator) -> Example:
+    def _shuffled(self, epoch: int) -> list[np.ndarray]:
+        """An epoch's batches, each on one grid. Finer grids have smaller ones, which cost alike and weigh as much."""
+        examples, rng, batches = self.job.examples, np.random.default_rng([self.job.seed, 1, epoch]), []
+        order = rng.permutation(self.job.train)
+        for number, grid in enumerate(examples.data.grids):
+            if len(own := order[examples.grid_of(order) == number]):
+                size = max(self.team.size, min(self.batch, math.ceil(self.batch * examples.grid.size / grid.size)))
+                batches += list(np.resize(own, (max(1, len(own) // size), size)))
+        return batches if len(examples.data.grids) == 1 else [batches[i] for i in rng.permutation(len(batches))]
+
+    def _shaken(self, example: Batch, noise: float, rng: np.random.Generator) -> Batch:
         generator = torch.Generator(self.team.device).manual_seed(int(rng.integers(1 << 62)) + self.team.rank)
-        inputs = dict(example.query.inputs)
-        for name, decoder in self.operator.decoders.items():
-            values = inputs[name]
+        inputs = dict(example.inputs)
+        for name in example.schema.states:
+            values, decoder = inputs[name], self.operator.decoders[name]
             shake = torch.randn(values.shape, generator=generator, dtype=values.dtype, device=values.device)
             inputs[name] = values + shake * (noise * decoder.scale.sizes(values))
-        return example._replace(query=example.query._replace(inputs=inputs))
+        return example._replace(inputs=inputs)
 
     @torch.no_grad()
     def validate(self) -> tuple[float, float]:
         """The relative error on the held-out runs, and the score that picks the best weights, with physics in it."""
         job, validation = self.job, self.validation
-        sums = np.zeros((2, validation.passes * job.examples.signature.ahead))  # by kind and frame
+        sums = np.zeros((2, validation.passes * job.examples.schema.ahead))  # by kind and frame
         if len(mine := self.team.share(validation.numbers)):
             sums = validation.errors(self.operator, mine, ("relative", job.recipe.loss)).sum(axis=1)
         residual = 0.0

@@ -23,6 +23,8 @@ class Recipe:
     scalars: str = "gates"  # time and parameters scale the modes, or are constant "channels"
     cosines: int | None = None  # time enters as cos(2π m t / period) for m = 1 … cosines
     period: float | None = None
+    implicit: bool | None = None  # a schedule's value at a frame acts on that frame; by default, where the data says so
+    clock: bool | None = None  # a causal model is told the time; by default, where the data needs it
 
     # How it is trained.
     loss: str = "relative"  # or "mse"

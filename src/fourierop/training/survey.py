@@ -53,7 +53,9 @@ class Moments:
 
 def survey(examples: Examples, train: np.ndarray) -> tuple[dict[str, Moments], dict[str, Moments]]:
     """The moments of each input field and of each output."""
-    inputs, outputs = ({name: Moments() for name in names} for names in (examples.schema.fields, examples.schema.outputs))
+    inputs, outputs = (
+        {name: Moments() for name in names} for names in (examples.schema.fields, examples.schema.outputs)
+    )
     for example in map(one_pass, examples.pieces(np.sort(train[: max(64, MOST_VALUES // examples.grid.size)]))):
         for moments, tensors in ((inputs, example.inputs), (outputs, example.outputs)):
             for name, each in moments.items():

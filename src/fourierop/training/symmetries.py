@@ -46,9 +46,9 @@ class Symmetries:
         return self._usable[grid]
 
     def each(self, example: Batch) -> Iterator[Batch]:
-        """The example under each symmetry by itself."""
+        """The example under each symmetry that its grid has, by itself."""
         rng = np.random.default_rng(0)
-        for changes in self.symmetries:
+        for changes in self._on(example.grid):
             yield reduce(lambda changed, change: change(changed, rng), changes, example)
 
     def _change(self, verb: str, *words: str) -> Change:
@@ -95,7 +95,9 @@ class Symmetries:
         i, j = self.grid.index(one), self.grid.index(other)
         self._require_kept(
             f"Swapping {one} and {other}",
-            lambda each: each.support.along[i] == each.support.along[j] and (each.support.face or [None])[0] not in (i, j),
+            lambda each: (
+                each.support.along[i] == each.support.along[j] and (each.support.face or [None])[0] not in (i, j)
+            ),
         )
         return lambda example, rng: example.map_points(lambda values: values.transpose(2 + i, 2 + j))
 

@@ -58,7 +58,8 @@ class Validation:
         self.examples, whole = examples, examples.most_passes(numbers)
         self.passes = min(whole, QUICK_PASSES) if quick else whole
         most, least = (QUICK_EXAMPLES, QUICK_ROLLOUTS) if quick else (FULL_EXAMPLES, FULL_ROLLOUTS)
-        self.numbers = examples.starts(numbers, self.passes)[: max(least, most // self.passes)]
+        numbers = examples.starts(numbers, self.passes)[: max(least, most // self.passes)]
+        self.numbers = numbers[np.argsort(examples.grid_of(numbers), kind="stable")]
 
     @torch.no_grad()
     def errors(self, operator: Operator, numbers: np.ndarray, kinds: Sequence[str] = ("relative",)) -> np.ndarray:

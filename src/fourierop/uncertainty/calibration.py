@@ -11,15 +11,18 @@ from torch import Tensor
 from fourierop.data.dataset import Dataset
 from fourierop.errors import InputError
 from fourierop.surrogate.bands import QUANTILES, TINY, Bands, Signs, coordinates, required, runs_needed, width
+from fourierop.surrogate.loader import require_fit
+from fourierop.surrogate.rollout import one_pass, passes
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.examples import Examples
 
 SHAPING_VALUES, SCORED_VALUES = 1 << 14, 1 << 21  # drawn from all the points, where there are more
 SHAPING_LEVEL, USUAL_SHARE = 0.9, 0.95
 FAINTEST = 1e-3  # of the inputs' size: a direction that varied less counts as if it varied this much
-# The powers of the `Signs`, and the log of the constant. The limits keep a wide spread's band wide.
-USUAL_LAW, LIMITS = (0.6, 0.7, 0.2, -1.0), ((0.0, 1.5), (0.5, 1.5), (0.0, 1.0), (-4.0, 6.0))
-NOISY_LAW = (0.6, 0.7, 0.2, 4.0)  # a second start, for errors that are mostly noise
+# The powers of the `Signs`, the log of the constant, and the power of the horizon. The limits keep a wide spread's
+# band wide, and make a rollout's band grow.
+USUAL_LAW, LIMITS = (0.6, 0.7, 0.2, -1.0, 0.6), ((0.0, 1.5), (0.5, 1.5), (0.0, 1.0), (-4.0, 6.0), (0.2, 3.0))
+NOISY_LAW = (0.6, 0.7, 0.2, 4.0, 0.6)  # a second start, for errors that are mostly noise
 
 
 def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> Surrogate:
@@ -28,24 +31,27 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
     They must be enough for the `interval`, which is also the one that `evaluate` reports.
     """
     earlier, needed = required(surrogate.bands), runs_needed(interval)
-    examples = Examples(data, None, surrogate.operator.anchor.device)
-    if examples.signature != surrogate.signature:
-        raise InputError(f"These runs, {data}, do not have the names and shapes of {surrogate}.")
+    require_fit(surrogate.schema, surrogate.grid, data)
+    if surrogate.schema.mask != (data.mask is not None):
+        raise InputError(f"These runs, {data}, must have a mask if and only if the training runs had one.")
+    examples = Examples(data, surrogate.schema, surrogate.operator.anchor.device)
     runs = np.unique(examples.runs, return_inverse=True)[1]
     if (count := int(runs.max()) + 1) < needed:
         raise InputError(
             f"A {interval:.4g} interval needs at least {needed} calibration runs, not {count}. Solve more."
         )
-    bands = Bands(earlier.spread, surrogate.signature.out_channels, len(earlier.whitening), count)
+    bands = Bands(earlier.spread, surrogate.schema.out_channels, len(earlier.whitening), count)
     bands.law.copy_(earlier.law)
     bands.whitening.copy_(earlier.whitening)
     bands.to(examples.device)
 
-    scores, owners, largest = [], [], []
+    rng = np.random.default_rng(0)
+    scores, owners, largest, whose = [], [], [], []
     for rows, signs, errors, kept in _errors(surrogate, bands, examples, np.arange(len(runs))):
         ratios = torch.where(kept[..., None], errors / width(signs, bands.law), 0).flatten(1, -2).cpu()
         largest.append(ratios.amax(dim=1))
-        picked = _picked(kept, SCORED_VALUES / (len(runs) * examples.grid.size))
+        whose.append(runs[rows])
+        picked = _picked(kept, SCORED_VALUES / (len(runs) * kept[0].numel()), rng)
         scores.append(ratios[picked])
         owners.append(runs[rows][picked[0]])
     pooled, owner = torch.cat(scores).numpy(), np.concatenate(owners)
@@ -53,10 +59,10 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
     levels = np.arange(1, QUANTILES + 1) / QUANTILES
     bands.pointwise.copy_(torch.tensor(np.quantile(pooled, levels, axis=0, method="inverted_cdf", weights=weights)))
 
-    parts = torch.cat(largest).split(surrogate.operator.widths, 1)
-    fields = torch.cat([part.amax(1, True).expand_as(part) for part in parts], dim=1)
+    parts = surrogate.operator.split(torch.cat(largest)).values()
+    fields = torch.cat([part.amax((1, 2), True).expand_as(part) for part in parts], dim=-1).flatten(1)
     whole = np.zeros(bands.whole.shape)
-    np.maximum.at(whole, runs, fields.numpy())
+    np.maximum.at(whole, np.concatenate(whose), fields.numpy())
     bands.whole.copy_(torch.tensor(np.sort(whole, axis=0)))
     said = {"method": bands.spread.settings()["kind"], "runs": count, "interval": float(interval)}
     return replace(surrogate, bands=bands, summary=surrogate.summary | {"uncertainty": said})
@@ -64,11 +70,11 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
 
 def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np.ndarray) -> None:
     """Fit the law of the width, for the narrowest band that holds 90% of the validation values."""
-    bands, columns = surrogate.bands, []
+    bands, columns, rng = surrogate.bands, [], np.random.default_rng(0)
     assert bands is not None
-    valid = valid[:1024]
+    valid = valid[:1024] if not surrogate.schema.history else valid[np.isin(runs := examples.runs[valid], runs[:32])]
     seen, fresh = (
-        torch.cat([coordinates(surrogate.operator, surrogate.coverage, e.query) for e in examples.pieces(numbers)])
+        torch.cat([coordinates(surrogate.operator, surrogate.coverage, one_pass(e)) for e in examples.pieces(numbers)])
         for numbers in (train[: max(256, min(1024, (1 << 23) // examples.grid.size))], valid)
     )
     if variances := seen.square().mean(dim=0).tolist():
@@ -76,10 +82,10 @@ def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
         usual = max(float((each * whitening).norm(dim=1).quantile(USUAL_SHARE)) for each in (seen, fresh))
         bands.whitening.copy_(whitening / (usual + TINY))
     for _, signs, errors, kept in _errors(surrogate, bands, examples, valid):
-        picked = _picked(kept, SHAPING_VALUES / (len(valid) * examples.grid.size))
+        picked = _picked(kept, SHAPING_VALUES / (len(valid) * kept[0].numel()), rng)
         columns.append(torch.stack([each.expand_as(errors).flatten(1, -2)[picked] for each in (*signs, errors)]))
     for channel, (*signs, errors) in enumerate(torch.cat(columns, dim=1).movedim(-1, 0)):
-        bands.law[:, channel] = _law(Signs(*signs), errors, len(np.unique(examples.table[valid, 0])))
+        bands.law[:, channel] = _law(Signs(*signs), errors, len(np.unique(examples.runs[valid])))
 
 
 def _law(signs: Signs, errors: Tensor, runs: int) -> Tensor:
@@ -104,22 +110,23 @@ def _law(signs: Signs, errors: Tensor, runs: int) -> Tensor:
 def _errors(
     surrogate: Surrogate, bands: Bands, examples: Examples, numbers: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Signs, Tensor, Tensor]]:
-    """In pieces: the examples' numbers, their signs, their errors in standard units, and the cells that count."""
-    operator, done = surrogate.operator, 0
-    for query, truth, _ in examples.pieces(numbers):
-        outputs = operator(query)
-        errors = operator.standardised({name: truth[name] - outputs[name] for name in outputs}).abs().double()
-        kept = torch.ones_like(errors[..., 0], dtype=torch.bool) if query.mask is None else query.mask
-        yield (
-            numbers[done : done + len(errors)],
-            bands.signs(operator, surrogate.coverage, query, outputs),
-            errors,
-            kept,
-        )
-        done += len(errors)
+    """In pieces, for each pass: the examples' numbers, signs and errors in standard units, and the cells that count.
+
+    A stepper rolls each run out from its first frames to its last.
+    """
+    operator, done, count = surrogate.operator, 0, examples.most_passes(numbers)
+    numbers = examples.starts(numbers, count)
+    for batch in examples.pieces(numbers, count):
+        rows = numbers[done : done + len(batch.like)]
+        for number, answer in enumerate(passes(operator, batch)):
+            misses = {k: batch.masked(v - answer.outputs[k]) for k, v in one_pass(batch, number).outputs.items()}
+            errors = operator.standardised(misses, batch.grid).abs().double()
+            kept = torch.ones_like(errors[..., 0], dtype=torch.bool) if batch.mask is None else batch.mask[:, 0, ..., 0]
+            yield rows, bands.signs(operator, surrogate.coverage, answer, number), errors, kept
+        done += len(rows)
 
 
-def _picked(kept: Tensor, share: float) -> tuple[np.ndarray, ...]:
+def _picked(kept: Tensor, share: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """The examples and points of a random share of the cells that count."""
     cells = kept.flatten(1).cpu().numpy()
-    return np.nonzero(cells & (np.random.default_rng(0).random(cells.shape) < share))
+    return np.nonzero(cells & (rng.random(cells.shape) < share))

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.operator import Operator
+from fourierop.surrogate.rollout import one_pass
 from fourierop.surrogate.spread import DRAWS, Laplace, features, gains
 from fourierop.training.examples import Examples
 from fourierop.training.least_squares import Sample, sample
@@ -31,10 +32,10 @@ def _curvature(operator: Operator, examples: Examples, train: np.ndarray) -> Ten
     assert operator.network is not None
     identity = torch.eye(operator.network.output.in_features + 1)
     some, total = train[: max(32, MOST_POINTS // examples.grid.size)], torch.zeros_like(identity).double()
-    for query, *_ in examples.pieces(some):
-        values = features(operator, query, *operator.encode(query)[1:], identity)
-        values = values * gains(operator, query).square().mean(dim=-1, keepdim=True).sqrt()
-        for piece in (values.flatten(0, -2) if query.mask is None else values[query.mask]).split(1 << 14):
+    for batch in map(one_pass, examples.pieces(some)):
+        values = features(operator, batch, *operator.encode(batch)[1:], identity)
+        values = values * gains(operator, batch).square().mean(dim=-1, keepdim=True).sqrt()
+        for piece in (values.flatten(0, -2) if batch.mask is None else values[batch.mask[:, 0, ..., 0]]).split(1 << 14):
             total += piece.double().T @ piece.double()
     return total * len(train) / (len(some) * examples.grid.size)
 

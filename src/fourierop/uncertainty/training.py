@@ -1,12 +1,13 @@
 """`fit`, with runs set aside for calibration and a spread beside the model."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import subset
 from fourierop.errors import InputError, require_choice
 from fourierop.surrogate.bands import Bands, runs_needed
@@ -16,6 +17,9 @@ from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.budget import Budget
 from fourierop.training.examples import Examples
 from fourierop.training.fit import fit
+from fourierop.training.formulation import is_implicit
+from fourierop.training.kinship import Kinship
+from fourierop.training.recipe import Recipe
 from fourierop.uncertainty.calibration import calibrate, shape
 from fourierop.uncertainty.laplace import laplace
 
@@ -49,7 +53,7 @@ def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", 
     """A model whose bands have a shape but no calibration, which is enough to rank candidates."""
     Budget(training.get("seconds"), training.get("steps"))
     surrogate = fit(data, model, **_share(training, 0.5 if method == "ensemble" else 1))
-    examples = Examples(data, None, CPU)
+    examples = Examples(data, surrogate.schema, CPU)
     train, valid = examples.split(surrogate.summary["recipe"]["validation"], surrogate.summary["seed"])
     members = []
     if method == "ensemble":
@@ -58,7 +62,7 @@ def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", 
         # Without the validation runs, on which members would otherwise seem to know the error.
         members = _members(surrogate, subset(data, np.unique(examples.table[train, 0])), model, training)
     spread = Ensemble(members) if members else laplace(surrogate.operator, examples, train, valid)
-    surrogate.bands = Bands(spread, surrogate.signature.out_channels, len(surrogate.coverage.shapes) - 1, 0)
+    surrogate.bands = Bands(spread, surrogate.schema.out_channels, len(surrogate.coverage.shapes) - 1, 0)
     shape(surrogate, examples, train, valid)
     return surrogate
 
@@ -66,6 +70,8 @@ def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", 
 def _members(surrogate: Surrogate, data: Dataset, model: Any, training: dict[str, Any]) -> list[Operator]:
     """Ctrl-C in any of them counts as an interruption of the `surrogate`."""
     members: list[Operator] = []
+    reads: dict[str, Any] = {"implicit": is_implicit(surrogate.schema), "clock": surrogate.schema.time}  # as it does
+    training = training | {"recipe": replace(training.get("recipe") or Recipe(), **reads)}
     while len(members) < MEMBERS and not surrogate.summary["interrupted"]:
         own: dict[str, Any] = {"seed": training.get("seed", 0) + 1 + len(members), "checkpoint": None, "resume": False}
         member = fit(data, model, **_share(training, 0.5 / MEMBERS) | own)
@@ -82,20 +88,15 @@ def _share(training: dict[str, Any], share: float) -> dict[str, Any]:
 def _require_sound(data: Dataset) -> None:
     if not isinstance(data, Dataset):
         raise InputError("Give a Dataset: make one with fo.Dataset(grid, inputs, outputs) or fo.read(path).")
-    if isinstance(data, Trajectories):
-        raise InputError(
-            "A time stepper gets no bands, as those of one step say little of a rollout. Train from the first frame "
-            "and a time instead: --input 'u[0]' --output 'u[1:]'."
-        )
     for name in data.outputs:
         if taken := {f"{name}_lower", f"{name}_upper"} & set(data.outputs):
             raise InputError(f"The output {taken.pop()!r} has the name of a band of {name!r}. Rename it.")
 
 
 def _split(data: Dataset, needed: int, calibration: int | None, seed: int) -> tuple[Dataset, Dataset]:
-    """All times of a run stay on one side."""
-    examples = Examples(data, None, CPU)
-    runs = examples.runs
+    """All times, copies and pieces of a run stay on one side."""
+    runs = Kinship(data).groups
+    runs = runs if runs.any() else np.arange(len(data))
     count = int(runs.max()) + 1
     held = max(needed, min(MOST_RUNS, round(SHARE * count))) if calibration is None else calibration
     if not isinstance(held, int | np.integer) or held < needed:
@@ -107,5 +108,5 @@ def _split(data: Dataset, needed: int, calibration: int | None, seed: int) -> tu
             "Solve more runs, or ask for a lower interval."
         )
     out = np.isin(runs, np.random.default_rng([abs(int(seed)), 7]).permutation(count)[:held])
-    rest, aside = (subset(data, np.unique(examples.table[rows, 0])) for rows in (~out, out))
+    rest, aside = (subset(data, np.flatnonzero(rows)) for rows in (~out, out))
     return rest, aside

@@ -1,0 +1,81 @@
+"""An operator without weights: its normalisers, its ranges and its constraints."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fourierop.errors import InputError
+from fourierop.models.network import Network
+from fourierop.physics import norms
+from fourierop.surrogate.decoder import Decoder
+from fourierop.surrogate.encoder import Encoder, Span
+from fourierop.surrogate.operator import Operator
+from fourierop.surrogate.scale import Scale
+from fourierop.training.constraints import kept_walls
+from fourierop.training.job import Job
+from fourierop.training.levels import distinct, scalar_values
+from fourierop.training.survey import survey
+
+COSINES = 12
+
+
+def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
+    """An operator with its normalisers and constraints but no weights, and the ranges that training covers."""
+    examples, recipe = job.examples, job.recipe
+    data, schema, grid = examples.data, examples.schema, examples.grid
+    conserved = job.stepping.conserve if job.stepping else ()
+    held = kept_walls(examples, job.train, job.envelope, conserved)
+    inputs, outputs = survey(examples, job.train)
+    cases = job.equation and job.equation.physics.cases
+    params = {name: np.append(values, cases.params[name] if cases else []) for name, values in data.params.items()}
+    ranges = {
+        "input": {name: [moments.low, moments.high] for name, moments in inputs.items()},
+        "parameter": {name: [float(values.min()), float(values.max())] for name, values in params.items()},
+        "time": {"time": _time_range(job)} if schema.time else {},
+    }
+    if (job.from_rest or recipe.cosines) and (not schema.time or schema.history or schema.memory):
+        raise InputError("from_rest and cosines describe a time input, and this data set has none.")
+    if job.from_rest and recipe.cosines == 0:
+        raise InputError("from_rest works through cosine features, so cosines cannot be 0.")
+
+    spans = [Span(0.0 if job.from_rest or 0 <= lo <= 0.2 * hi else lo, hi) for lo, hi in ranges["time"].values()]
+    spans += [(Span if k in schema.forcing else Span.of_parameter)(*each) for k, each in ranges["parameter"].items()]
+    own = {}
+    for name, variable in schema.outputs.items():
+        zeros = name in job.envelope and not held[name]  # which an offset would move
+        own[name] = outputs[name].scale(variable, math.inf if zeros else 2 if variable.support.ndim else 0)
+    scales = {name: moments.scale(schema.inputs[name], 0.5) for name, moments in inputs.items()}
+    if not recipe.normalise:
+        own, scales = ({k: Scale([0] * len(s.size), [1] * len(s.size)) for k, s in d.items()} for d in (own, scales))  # type: ignore[arg-type]
+    lifted = {name: own[name] for name in own if any(isinstance(wall.value, str) for wall in held[name])}
+    gates = bool(model.scalars) if isinstance(model, Network) else recipe.scalars == "gates"
+    cosines = recipe.cosines or COSINES * job.from_rest
+    # A quarter period, since the cosines also stand still at half of it.
+    period = recipe.period or (4 * (spans[0].high or 1.0) if cosines else 1.0)
+    encoder = Encoder(schema, scales, spans, lifted, [False] * grid.ndim, gates, cosines, period)
+    if schema.time and job.equation is None:  # time features finer than the frames would be free between them
+        first = np.diff(spans[0].unit(torch.tensor(distinct(scalar_values(examples, job.train)["time"])[:2])).numpy())
+        encoder = replace(encoder, early=min(0.2, float(first.max(initial=encoder.early))))
+    decoders = {
+        name: Decoder(own[name], held[name], job.envelope.get(name), conserved=name in conserved) for name in own
+    }
+    for name in schema.states:
+        example, decoder = next(examples.pieces(job.train[:256])), decoders[name]
+        change = example.outputs[name][:, -1:] - example.inputs[name][:, -1:]
+        change = norms.rms(change / decoder.scale.sizes(change), example).square().mean().sqrt()
+        decoders[name] = replace(decoder, persistent=bool(change < 0.5) and name not in job.envelope)
+    return Operator(grid, encoder, decoders).to(examples.device), ranges
+
+
+def _time_range(job: Job) -> list[float]:
+    times = job.examples.data.time
+    assert times is not None
+    if job.examples.schema.memory:
+        return [0.0, float(np.ptp(times, axis=1).max())]
+    if job.stepping:
+        return [float(np.diff(times).min()), float(np.diff(times).max() * job.stepping.strides)]
+    ends = [times.min(), times.max(), *(job.equation.times or () if job.equation else ())]
+    return [float(min(ends)), float(max(ends))]
