@@ -61,12 +61,16 @@ def matlab73():
 def same():
     """Assert that two data sets hold the same examples on the same grid."""
 
+    def values(data):
+        named = data.inputs | data.outputs | data.params
+        runs = [np.array([run]) for run in range(len(data))]
+        return data.time, [({k: v[run] for k, v in named.items()}, data.mask_of(run)) for run in runs]
+
     def check(found, expected):
         assert (type(found), found.grid) == (type(expected), expected.grid)
         assert (found.samples, found.frames) == (expected.samples, expected.frames)
-        np.testing.assert_equal(*(vars(each.batch(np.arange(each.examples))) for each in (found, expected)))
-        assert found.components(found.inputs) == expected.components(expected.inputs)
-        assert found.components(found.outputs) == expected.components(expected.outputs)
+        assert (found.schema, found.grids) == (expected.schema, expected.grids)
+        np.testing.assert_equal(values(found), values(expected))
 
     return check
 

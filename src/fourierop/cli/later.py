@@ -26,9 +26,9 @@ def loaded(path: Path, device: str | None) -> Surrogate:
 
 def read_for(surrogate: Surrogate, files: Sequence[Path], answers: bool, **options: Any) -> Dataset:
     """The model's inputs from these files, and with `answers` its outputs too. `options` go to `read_like`."""
-    signature, reading = surrogate.signature, surrogate.reading or {}
-    if signature.inputs and not files:
-        raise InputError(f"Name a data file that holds the model's inputs: {', '.join(signature.inputs)}.")
+    signature, reading = surrogate.schema, surrogate.reading or {}
+    if signature.fields and not files:
+        raise InputError(f"Name a data file that holds the model's inputs: {', '.join(signature.fields)}.")
     if not files and (unset := [name for name in signature.params if name not in options.get("values", {})]):
         raise InputError(f"The model needs {unset[0]!r}: give --param {unset[0]}=NUMBER, or a file that holds it.")
     read = partial(
@@ -36,9 +36,9 @@ def read_for(surrogate: Surrogate, files: Sequence[Path], answers: bool, **optio
         files,
         reading,
         surrogate.grid,
-        inputs=signature.inputs,
-        outputs=signature.outputs if answers or signature.history else {},
-        params=signature.params,
+        inputs={k: v.components for k, v in signature.fields.items()},
+        outputs={k: v.components for k, v in signature.outputs.items()} if answers or signature.history else {},
+        params=list(signature.params),
         time=signature.time,
         trajectory=bool(signature.history),
         **options,

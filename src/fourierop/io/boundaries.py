@@ -1,11 +1,10 @@
 """The boundary kinds and wall values that a data set's outputs suggest."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fourierop.data.dataset import Batch, Dataset
+from fourierop.data.dataset import Dataset
 from fourierop.data.fields import CHUNK_VALUES
 from fourierop.grid import Axis
 
@@ -22,14 +21,13 @@ class Suggestion:
 
 def suggest_boundaries(dataset: Dataset) -> Suggestion:
     count = min(dataset.examples, int(np.clip(CHUNK_VALUES // dataset.grid.size // 4, 4, 256)))
-    batch = dataset.batch(np.sort(np.random.default_rng(0).choice(dataset.examples, count, replace=False)))
-    fields = {name: _kept(values, batch) for name, values in batch.outputs.items()}
+    fields, given = _examples(dataset, count)
     boundary: dict[str, str] = {}
     walls: dict[str, dict[str, list[Wall]]] = {name: {} for name in fields}
     for number, (name, axis) in enumerate(dataset.grid.items(), 1):
         lines = {field: np.moveaxis(values, number, 0) for field, values in fields.items()}
         sides = {field: _without_corners(u, dataset.grid.ndim) for field, u in lines.items()}
-        held = {field: [_wall(u, end, number, axis, batch) for end in (0, -1)] for field, u in sides.items()}
+        held = {field: [_wall(u, end, number, axis, given) for end in (0, -1)] for field, u in sides.items()}
         if axis.points < 6:
             kinds = ["free", "free"]
         elif all(wall is None for ends in held.values() for wall in ends) and all(map(_wraps, lines.values())):
@@ -50,11 +48,23 @@ def suggest_boundaries(dataset: Dataset) -> Suggestion:
     return Suggestion(boundary, [flag for field, by_axis in walls.items() for flag in _flags(field, by_axis)])
 
 
-def _kept(values: np.ndarray, batch: Batch) -> np.ndarray:
-    values = values.astype(np.float64)
-    if batch.mask is not None:
-        values[~batch.mask] = np.nan
-    return values
+def _examples(dataset: Dataset, count: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Some examples' output fields, with NaN on masked cells, and the fixed inputs that their walls may follow."""
+    runs, frames, grid = np.flatnonzero(dataset.grid_of == 0), dataset.output_frames or 1, dataset.grid
+    drawn = np.sort(np.random.default_rng(0).permutation(len(runs) * frames)[:count])
+    index = (runs[drawn // frames], drawn % frames)[: 1 + bool(dataset.output_frames)]
+    kept, fields, given = dataset.mask_of(index[0]), {}, {}
+    for name, variable in dataset.schema.outputs.items():
+        if variable.support.whole:
+            fields[name] = dataset.outputs[name][index].real.astype(np.float64)
+            if kept is not None:
+                fields[name][~kept] = np.nan
+    for name, variable in sorted(dataset.schema.inputs.items(), key=lambda item: item[1].support.ndim):
+        if not variable.timing and not variable.complex:
+            values = (dataset.inputs | dataset.params)[name][index[0]]
+            points = variable.support.spread(variable.support.own(grid.shape))
+            given[name] = values.reshape(len(drawn), *points, *[-1] * bool(variable.components))
+    return fields, given
 
 
 def _without_corners(lines: np.ndarray, dimensions: int) -> np.ndarray:
@@ -76,7 +86,7 @@ def _variation(u: np.ndarray) -> float:
     return _size(u - np.nanmean(u))
 
 
-def _wall(u: np.ndarray, end: int, number: int, axis: Axis, batch: Batch) -> Wall:
+def _wall(u: np.ndarray, end: int, number: int, axis: Axis, given: dict[str, np.ndarray]) -> Wall:
     """What the field equals at one end of its first axis, if anything."""
     if axis.unit[end] not in (0, 1) or not np.isfinite(u[end]).any():
         return None
@@ -88,8 +98,8 @@ def _wall(u: np.ndarray, end: int, number: int, axis: Axis, batch: Batch) -> Wal
         return 0.0
     if u.shape[1] > 1 and _variation(u[end]) < limit:
         return float(f"{np.nanmedian(u[end]):.7g}")
-    sources: dict[str, Any] = {k: v.reshape(-1, *[1] * (u.ndim - 2)) for k, v in batch.params.items()}
-    sources |= {k: np.take(v, end, number) for k, v in batch.inputs.items() if v.ndim == u.ndim}
+    sources = {k: v.reshape(-1, *[1] * (u.ndim - 2)) for k, v in given.items() if v.size == len(v)}
+    sources |= {k: np.take(v, end, number) for k, v in given.items() if v.ndim == u.ndim}
     fitting = (name for name, v in sources.items() if v.shape[-1] in (1, u.shape[-1]) and _size(u[end] - v) < limit)
     return next(fitting, None)
 

@@ -26,9 +26,7 @@ def describe(dataset: Dataset) -> tuple[dict[str, Field], dict[str, Any]]:
     space = dataset.grid.names
     arrays: dict[str, Field] = {**dataset.inputs, **dataset.outputs, **dataset.params}
     axes: dict[str, tuple[str, ...]] = dict.fromkeys(dataset.params, ("sample",))
-    for fields, frames in ((dataset.inputs, ()), (dataset.outputs, ("time",) if dataset.frames else ())):
-        for name, components in dataset.components(fields).items():
-            axes[name] = ("sample", *frames, *space, *(["channel"] if components else []))
+    axes |= {name: dataset.axes_of(each) for name, each in (dataset.schema.inputs | dataset.schema.outputs).items()}
 
     def add(name: str, values: Field, labels: tuple[str, ...]) -> str:
         while name in arrays:
