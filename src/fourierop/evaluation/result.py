@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fourierop.evaluation.bands import band_figures, band_sentence
-from fourierop.evaluation.cases import Cases
-from fourierop.evaluation.norms import METRICS
+from fourierop.evaluation.comparison import Comparison
+from fourierop.evaluation.metrics import IN_UNITS, LABELS, NUMBER_LABELS
 from fourierop.text import figure, plain, table
 
 MOST_TIMES, TIME_GROUPS = 32, 10  # more distinct times than the first are pooled into as many groups as the second
@@ -14,58 +13,84 @@ PRINTED_TIMES = 12
 
 
 class Scores(NamedTuple):
-    """One output's errors, each as (sample, frame), and its mean spectra."""
+    """One output's errors, each as (sample, frame), and its mean spectra.
+
+    `bands` holds each example's count of "values", how many of them are "held", and their summed "half_width". A
+    number keeps its `values`: the "truth", the "prediction" and any "half_width", as (sample, frame, channel).
+    """
 
     metrics: dict[str, np.ndarray]
     baselines: dict[str, np.ndarray]
     spectra: dict[str, np.ndarray]
+    bands: dict[str, np.ndarray]
+    values: dict[str, np.ndarray]
 
 
 class Evaluation:
     """`figures` holds plain numbers, ready for JSON; `scores` holds each example's errors. Printing gives tables."""
 
-    def __init__(self, cases: Cases, scores: dict[str, Scores]) -> None:
-        self.cases, self.scores, self.surrogate, self.data = cases, scores, cases.surrogate, cases.data
-        time = self.data.time if cases.signature.time or cases.signature.history else None
-        self.times = None if time is None else time.reshape(len(time), -1)[:, cases.frames]
+    def __init__(self, comparison: Comparison, scores: dict[str, Scores]) -> None:
+        self.comparison, self.scores = comparison, scores
+        self.surrogate, self.data, self.schema = comparison.surrogate, comparison.data, comparison.schema
+        self.units = self.schema.units | self.data.schema.units
+        time = self.data.time if self.data.output_frames or self.schema.time else None
+        self.times = None if time is None else time.reshape(len(time), -1)[:, comparison.frames]
         self.error = float(np.mean([each.metrics["l2"].mean() for each in scores.values()]))
         self.figures: dict[str, Any] = plain(
             {
                 "error": self.error,
                 "samples": self.data.samples,
-                "frames": len(cases.frames),
+                "frames": len(comparison.frames),
                 "grid": self.data.grid.shape,
-                "fields": {name: self._field(each) for name, each in scores.items()},
-                "bands": band_figures(cases),
-                "warnings": list(cases.doubts.values()),
+                "fields": {name: self._field(name, each) for name, each in scores.items()},
+                "bands": {name: self._band(**each.bands) for name, each in scores.items() if each.bands},
+                "warnings": list(comparison.doubts.values()),
             }
         )
 
-    def _field(self, scores: Scores) -> dict[str, Any]:
-        figures: dict[str, Any] = {metric: _statistics(errors) for metric, errors in scores.metrics.items()}
-        errors = scores.metrics["l2"]
-        figures["worst_sample"] = int(errors.max(axis=1).argmax())
-        figures["baselines"] = {name: _statistics(each) for name, each in scores.baselines.items()}
+    def _field(self, name: str, scores: Scores) -> dict[str, Any]:
+        figures: dict[str, Any] = {key: _statistics(scores.metrics[key]) for key in LABELS if key in scores.metrics}
+        errors, data = scores.metrics["l2"], self.data
+        figures["worst_sample"] = worst = int(errors.max(axis=1).argmax())
+        if data.labels is not None:
+            figures["worst_label"] = data.label(worst)
+        if name in self.units:
+            figures["unit"] = self.units[name]
+        figures["baselines"] = {label: _statistics(each) for label, each in scores.baselines.items()}
         if scores.spectra:
             figures["spectrum"] = {"wavenumber": np.arange(len(scores.spectra["truth"])), **scores.spectra}
+        if len(data.grids) > 1:
+            figures["by_grid"] = [
+                {"grid": grid.shape, "samples": len(own := errors[data.grid_of == number]), "l2": _statistics(own)}
+                for number, grid in enumerate(data.grids)
+            ]
         if self.times is not None:
-            groups = self._groups(self.times).ravel()
-
-            def means(values: np.ndarray) -> np.ndarray:
-                return np.bincount(groups, values.ravel()) / np.bincount(groups)
-
-            steps = {"step": np.arange(1, errors.shape[1] + 1)} if self.cases.signature.history else {}
-            baselines = {name: means(each) for name, each in scores.baselines.items()}
-            figures["by_time"] = steps | {"time": means(self.times), "l2": means(errors), "baselines": baselines}
+            baselines = {label: self._by_time(each) for label, each in scores.baselines.items()}
+            figures["by_time"] = self._time_axes(self.times) | {"l2": self._by_time(errors), "baselines": baselines}
         return figures
 
-    def _groups(self, times: np.ndarray) -> np.ndarray:
-        """Each example's row in the table of error against time."""
-        if self.cases.signature.history or (self.data.frames and (times == times[0]).all()):
-            return np.broadcast_to(np.arange(times.shape[1]), times.shape)
+    def _band(self, values: np.ndarray, **sums: np.ndarray) -> dict[str, Any]:
+        figures: dict[str, Any] = {"interval": self.comparison.interval}
+        figures |= {key: each.sum() / values.sum() for key, each in sums.items()}
+        if self.times is not None:
+            shares = {key: self._by_time(each) / self._by_time(values) for key, each in sums.items()}
+            figures["by_time"] = self._time_axes(self.times) | shares
+        return figures
+
+    def _time_axes(self, times: np.ndarray) -> dict[str, Any]:
+        steps = {"step": np.arange(1, times.shape[1] + 1)} if self.schema.history else {}
+        return steps | {"time": self._by_time(times)}
+
+    def _by_time(self, values: np.ndarray) -> np.ndarray:
+        """The mean of these (sample, frame) at each step or time, or in each group of times."""
+        times = self.times
+        assert times is not None
+        if self.schema.history or self.schema.memory or (self.data.frames and (times == times[0]).all()):
+            return values.mean(axis=0)
         if len(np.unique(times)) > MOST_TIMES:
             times = np.searchsorted(np.quantile(times, np.arange(1, TIME_GROUPS) / TIME_GROUPS), times)
-        return np.unique(times, return_inverse=True)[1]
+        groups = np.unique(times, return_inverse=True)[1].ravel()
+        return np.bincount(groups, values.ravel()) / np.bincount(groups)
 
     def __repr__(self) -> str:
         return f"Evaluation(relative L2 error {self.error:.3g} on {self.data.samples} samples)"
@@ -74,14 +99,14 @@ class Evaluation:
         parts = [self.headline()]
         for name in self.scores:
             parts += [table(rows) for rows in (self.metric_rows(name), self.time_rows(name)) if rows]
-        parts += [band_sentence(name, each) for name, each in self.figures["bands"].items()]
-        return "\n\n".join(parts)
+        return "\n\n".join([*parts, *map(self.band_sentence, self.figures["bands"])])
 
     def headline(self) -> str:
-        count, grid = len(self.cases.frames), " x ".join(map(str, self.data.grid.shape))
-        each = f", {count} {'steps' if self.cases.signature.history else 'times'} each," if count > 1 else ""
+        count, grids = len(self.comparison.frames), " and ".join(_points(grid.shape) for grid in self.data.grids)
+        each = f", {count} {'steps' if self.schema.history else 'times'} each," if count > 1 else ""
         samples = f"{self.data.samples} sample" + "s" * (self.data.samples > 1)
-        said = f"Relative L2 error {self.error:.3g} on {samples}{each} of {grid} points."
+        most = "up to " * (self.data.grid.scattered and self.data.mask is not None)
+        said = f"Relative L2 error {self.error:.3g} on {samples}{each} of {most}{grids} points."
         varied = np.mean([each.metrics["variation"].mean() for each in self.scores.values()])
         if varied > 2 * self.error:  # an offset flatters the first figure
             said += f" Relative to the variation it is {varied:.3g}."
@@ -91,13 +116,26 @@ class Evaluation:
                 said += f" The {best} baseline does better on {name!r}."
         return said if np.isfinite(self.error) else f"{said} Some predictions blew up."
 
+    def band_sentence(self, name: str) -> str:
+        band = self.figures["bands"][name]
+        width = f"{figure(band['half_width'])} {self.units.get(name, '')}".rstrip()
+        return (
+            f"The {100 * band['interval']:g}% band of {name} holds {band['held']:.1%} of these values, "
+            f"with a mean half-width of {width}."
+        )
+
+    def with_unit(self, label: str, name: str) -> str:
+        return f"{label} ({self.units[name]})" if name in self.units else label
+
     def metric_rows(self, name: str) -> list[list[str]]:
         """A table of one output's errors, headings first."""
-        field = self.figures["fields"][name]
-        rows = {label: field[metric] for metric, label in METRICS.items() if metric in field}
+        field, labels = self.figures["fields"][name], NUMBER_LABELS if self.scores[name].values else LABELS
+        labels = labels | {metric: self.with_unit(labels[metric], name) for metric in IN_UNITS}
+        rows = {label: field[metric] for metric, label in labels.items() if metric in field}
+        rows |= {f"{labels['l2']} on {_points(each['grid'])} points": each["l2"] for each in field.get("by_grid", ())}
         rows |= {f"baseline: {baseline} (relative L2)": each for baseline, each in field["baselines"].items()}
         body = [[label, *map(figure, each.values()), ""] for label, each in rows.items()]
-        body[0][-1] = f"sample {field['worst_sample']}"
+        body[0][-1] = f"sample {self.data.label(field['worst_sample'])}"
         return [[name, *field["l2"], ""], *body]
 
     def time_rows(self, name: str) -> list[list[str]]:
@@ -107,8 +145,14 @@ class Evaluation:
         key = "step" if "step" in by_time else "time"
         rows = np.unique(np.linspace(0, len(by_time[key]) - 1, PRINTED_TIMES).round().astype(int))
         named = [(name, by_time["l2"]), *((f"{label} baseline", v) for label, v in by_time["baselines"].items())]
+        if band := self.figures["bands"].get(name):
+            named.append(("share in the band", band["by_time"]["held"]))
         body = [[f"{by_time[key][row]:.4g}", *(figure(values[row]) for _, values in named)] for row in rows]
-        return [[key, *(label for label, _ in named)], *body]
+        return [[self.with_unit(key, "time") if key == "time" else key, *(label for label, _ in named)], *body]
+
+
+def _points(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape))
 
 
 def _statistics(errors: np.ndarray) -> dict[str, Any]:

@@ -2,16 +2,18 @@
 
 import warnings
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.data.dataset import Dataset
 from fourierop.errors import ExtrapolationWarning
-from fourierop.evaluation.cases import Cases, Piece
-from fourierop.evaluation.norms import Norms, relative
+from fourierop.evaluation.comparison import Compared, Comparison
+from fourierop.evaluation.metrics import ROUNDING, compare, relative, usual
 from fourierop.evaluation.result import Evaluation, Scores
 from fourierop.evaluation.spectra import energies
+from fourierop.physics import norms
 from fourierop.surrogate.surrogate import Surrogate
 
 
@@ -21,50 +23,72 @@ def evaluate(surrogate: Surrogate, data: Dataset, *, steps: int | None = None) -
     A time stepper starts from each run's first frames and goes on from its own, for `steps` or to the run's end.
     Warns with `ExtrapolationWarning` of anything that training did not cover.
     """
-    cases = Cases(surrogate, data, steps)
-    tallies = {name: Tally(name, cases) for name in surrogate.signature.outputs}
+    comparison = Comparison(surrogate, data, steps)
+    tallies = {name: Tally(name, comparison) for name in surrogate.schema.outputs}
     with np.errstate(over="ignore", invalid="ignore"):  # a rollout that blows up scores infinity
-        for piece in cases.pieces({"model": surrogate.operator, **surrogate.baselines}):
-            norms = Norms(data.grid, piece.mask)
+        for piece in comparison.pieces(np.arange(data.samples)):
             for tally in tallies.values():
-                tally.add(piece, norms)
-        evaluation = Evaluation(cases, {name: tally.scores() for name, tally in tallies.items()})
+                tally.add(piece)
+        evaluation = Evaluation(comparison, {name: tally.scores() for name, tally in tallies.items()})
     for doubt in evaluation.figures["warnings"]:
         warnings.warn(doubt, ExtrapolationWarning, stacklevel=2)
     return evaluation
 
 
 class Tally:
-    """One output's misses and sizes, each as (sample, frame), and its spectra summed over the examples."""
+    """One output's misses and sizes, each as (sample, frame), and its spectra on each grid, summed over the examples."""
 
-    def __init__(self, name: str, cases: Cases) -> None:
-        self.name, self.first = name, cases.frames[0]
-        self.shape = (cases.data.samples, len(cases.frames))
-        self.metrics: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, *self.shape)))
-        self.baselines: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(self.shape))
-        self.spectra: dict[str, Any] = defaultdict(float)
+    def __init__(self, name: str, comparison: Comparison) -> None:
+        self.name, self.variable = name, comparison.schema.outputs[name]
+        shape = (comparison.data.samples, len(comparison.frames))
+        self.metrics: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, *shape)))
+        self.baselines: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
+        self.bands: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
+        self.values: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((*shape, self.variable.channels)))
+        self.spectra = np.zeros((4, 0))  # the truth, the prediction, the error, and how many examples have each shell
 
-    def add(self, piece: Piece, norms: Norms) -> None:
-        samples, frames = piece.samples, piece.frames - self.first
-        truth = norms.cleaned(piece.truth[self.name])
-        guesses = {name: norms.cleaned(fields[self.name]) for name, fields in piece.guesses.items()}
+    def add(self, piece: Compared) -> None:
+        name, batch, index = self.name, piece.truth, piece.index
+        truth = batch.masked(batch.outputs[name]).double()
+        guesses = {label: batch.masked(each[name]).double() for label, each in piece.guesses.items() if name in each}
         guess = guesses.pop("model")
-        for metric, pair in norms.compare(guess, truth).items():
-            self.metrics[metric][:, samples, frames] = pair
-        for name, other in guesses.items():
-            self.baselines[name][samples, frames] = norms.rms(other - truth)
-        if not norms.grid.scattered:
-            self._add_spectra(truth, guess, norms)
+        for metric, pair in compare(self.variable, guess, truth, batch).items():
+            self.metrics[metric][:, *index] = [each.numpy() for each in pair]
+        for label, other in guesses.items():
+            self.baselines[label][index] = norms.rms(other - truth, batch).numpy()
+        if (half := piece.halves.get(name)) is not None:
+            sums = {"values": truth.new_ones(truth.shape), "held": (guess - truth).abs() <= half, "half_width": half}
+            for key, values in sums.items():
+                self.bands[key][index] = batch.masked(values.double().expand_as(truth)).flatten(2).sum(2).numpy()
+        if not self.variable.support.ndim:
+            for key, values in {"truth": truth, "prediction": guess, "half_width": half}.items():
+                if values is not None:
+                    self.values[key][index] = values.flatten(2).numpy()
+        elif not batch.grid.scattered:
+            self._add_spectra([truth, guess, guess - truth], batch)
 
-    def _add_spectra(self, truth: np.ndarray, guess: np.ndarray, norms: Norms) -> None:
-        for name, values in {"truth": truth, "prediction": guess, "error": guess - truth}.items():
-            # Masked cells take the mean, or the mask's outline would fill the spectrum of an offset field.
-            filled = np.where(norms.kept, values, norms.mean(values)) if norms.masked else values
-            self.spectra[name] += energies(filled, norms.grid)
+    def _add_spectra(self, fields: list[Tensor], batch: Batch) -> None:
+        grid = self.variable.support.grid(batch.grid)
+        assert grid is not None
+        # Masked cells take the mean, or the mask's outline would fill the spectrum of an offset field.
+        fields = fields if batch.mask is None else [batch.masked(each, norms.mean(each, batch)) for each in fields]
+        rows = [energies(each.reshape(-1, *grid.shape, each.shape[-1]).numpy(), grid) for each in fields]
+        shells = len(rows[0])
+        self.spectra = np.pad(self.spectra, [(0, 0), (0, max(0, shells - self.spectra.shape[1]))])
+        self.spectra[:, :shells] += [*rows, np.full(shells, fields[0].shape[:2].numel())]
 
     def scores(self) -> Scores:
+        if self.values:  # a number may pass through zero, so its size and variation are those over all the examples
+            truth = self.values["truth"]
+            for _, sizes in self.metrics.values():
+                sizes[:] = usual(sizes)
+            variation = usual(truth - truth.mean((0, 1)))
+            self.metrics["variation"][1] = variation * (variation > ROUNDING * usual(truth))
+        *sums, counts = self.spectra
         return Scores(
             {metric: relative(*pair) for metric, pair in self.metrics.items()},
             {name: relative(misses, self.metrics["l2"][1]) for name, misses in self.baselines.items()},
-            {name: total / np.prod(self.shape) for name, total in self.spectra.items()},
+            dict(zip(("truth", "prediction", "error"), sums / counts, strict=True)) if len(counts) else {},
+            dict(self.bands),
+            dict(self.values),
         )
