@@ -90,10 +90,9 @@ def test_files_give_the_same_points(trained, layout, counts, tmp_path):
     runs = clouds(counts)
     pattern, axes = written(layout, runs, tmp_path)
     for data in fo.read(pattern, **NAMES, axes=axes), read_for(trained, [pattern], answers=True):
-        batch = data.batch(np.arange(3))
         assert data.grid == fo.Grid(point=fo.Axis(max(counts)))
-        kept = np.ones((3, 6), bool) if batch.mask is None else batch.mask
-        for name, values in (batch.inputs | batch.outputs).items():
+        kept = np.ones((3, 6), bool) if data.mask is None else data.mask_of(np.arange(3))
+        for name, values in (data.inputs | data.outputs).items():
             np.testing.assert_allclose(values[kept], np.concatenate([run[name] for run in runs]), rtol=1e-6)
 
 
@@ -102,7 +101,7 @@ def test_one_mesh_serves_all_samples(tmp_path):
     xy, f = rng.random((20, 2)), rng.random((6, 20))
     np.savez(tmp_path / "runs.npz", xy=xy, f=f, u=2 * f)
     data = fo.read(tmp_path / "runs.npz", inputs=["xy", "f"], outputs="u", axes=["sample,point", "xy=point,channel"])
-    np.testing.assert_allclose(data.batch(np.arange(6)).inputs["xy"], np.tile(xy, (6, 1, 1)))
+    np.testing.assert_allclose(data.inputs["xy"], np.tile(xy, (6, 1, 1)))
 
 
 def test_mismatched_points_are_refused(tmp_path):

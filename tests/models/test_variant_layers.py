@@ -147,7 +147,7 @@ def test_the_loss_on_coefficients_equals_that_on_the_grid(kind, linear):
     grid = fo.Grid(x=fo.Axis.at(np.linspace(0, 1, 9) ** 1.2), y=fo.Axis(11, boundary="dirichlet"))
     data, recipe = two_outputs(grid, walls={"v": 40}), fo.Recipe(modes=4, width=4, depth=2, linear=linear)
     operator = fo.fit(data, "transform-once", steps=3, recipe=recipe, progress=False).operator.requires_grad_()
-    example = Examples(data, None, torch.device("cpu")).take(np.arange(5))
+    example = Examples(data, data.schema, torch.device("cpu")).take(np.arange(5))
     assert coefficients.suffice(operator, example)
     short = coefficients.errors(operator, example, kind)
     long = loss.errors(operator, example, loss.predictions(operator, example), kind).float()

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from fourierop.physics.query import Query
 
 import fourierop as fo
 from fourierop.physics.residual import Fields
@@ -70,7 +69,8 @@ def test_tensors_give_true_gradients(model, a):
 def test_the_derivative_helper_agrees_with_differences_of_the_prediction(model, smooth_fields):
     grid = ROD.resized([257])
     a, t, nu = smooth_fields(grid, 2), torch.full((2,), 0.5).double(), torch.full((2,), 0.1).double()
-    f = Fields(model.operator, Query(grid, {"a": torch.tensor(a)}, t, {"nu": nu}), 0.01)
+    [(_, batch)] = model.arguments({"a": a}, t, {"nu": nu}).batches(torch.device("cpu"))
+    f = Fields(model.operator, batch, 0.01)
     slope = np.gradient(ask(model, a), grid["x"].nodes, axis=1, edge_order=2)
     np.testing.assert_allclose(f.d("u", x=1), slope, atol=0.01 * np.abs(slope).max())
     np.testing.assert_allclose(f.d("u", t=1), (ask(model, a, 0.51) - ask(model, a, 0.49)) / 0.02, atol=1e-4)
@@ -196,9 +196,8 @@ def test_fresh_samples_rarely_warn(tiny_fit, smooth_fields, runs, waves):
     for seed in range(3):
         a = smooth_fields(grid, runs + 100, seed, waves)
         model = tiny_fit(fo.Dataset(grid, {"a": a[:runs]}, {"u": a[:runs]}), steps=1)
-        for sample in torch.tensor(a[runs:]):
-            query = Query(grid, {"a": sample[None]}, None, {})
-            alarms += bool(model.coverage.doubts(model.operator, query, slice(0, 1), 1))
+        [(_, batch)] = model.arguments({"a": a[runs:]}).batches(torch.device("cpu"))
+        alarms += sum(bool(model.coverage.doubts(model.operator, batch.rows(slice(i, i + 1)))) for i in range(100))
     assert alarms <= 2
 
 

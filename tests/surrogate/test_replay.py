@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from fourierop.physics.query import Query
+from fourierop.batch import Batch
+from fourierop.schema import Schema
 
 import fourierop as fo
 from fourierop.models import NETWORKS
@@ -81,6 +82,6 @@ def test_steps_that_depend_on_the_values_are_not_recorded():
         return {"u": query.time if query.time[0] > 0 else -query.time}
 
     with torch.no_grad():
-        found = [replay(folded, module, Query(GRID, {}, torch.tensor([t]), {}))["u"] for t in [1.0] * COUNT + [-2.0]]
+        found = [replay(folded, module, Batch(Schema({}, {}), GRID, {}, {}, torch.tensor([t])))["u"] for t in [1.0] * COUNT + [-2.0]]
     assert found[-1] == 2
     assert len(passes) == len(found) + 1  # one more, for the attempt to record

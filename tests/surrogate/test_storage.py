@@ -47,7 +47,7 @@ def test_the_header_is_strict_json_with_a_version(path):
     with safetensors.safe_open(path, "np") as file:
         settings = json.loads(file.metadata()["fourierop"], parse_constant=pytest.fail)
         assert {name.split(".")[0] for name in list(file.keys())} == {"model", "baselines", "coverage", "mask"}
-    assert settings["version"] == 1
+    assert settings["version"] == 2
     assert settings["model"]["decoders"]["u"]["walls"][1] == {"dim": 0, "end": 1, "value": "T", "rank": 0}
 
 
@@ -87,8 +87,8 @@ def test_a_damaged_file_is_refused(path, damage):
 
 def test_other_files_are_refused(model, path):
     settings, tensors = model.contents()
-    storage.write(path, settings | {"version": 2}, tensors)
-    with pytest.raises(fo.InputError, match=r"format version 2.*Upgrade"):
+    storage.write(path, settings | {"version": 3}, tensors)
+    with pytest.raises(fo.InputError, match=r"format version 3.*Upgrade"):
         fo.load(path)
     storage.write(path, settings, {name: t for name, t in tensors.items() if "lift" not in name})
     with pytest.raises(fo.InputError, match="damaged"):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import fourierop as fo
+from fourierop.data.subsets import subset
 from fourierop.training.examples import Examples
 from fourierop.training.soap import Soap
 from fourierop.training.trainer import Trainer
@@ -17,8 +18,8 @@ CPU = torch.device("cpu")
 
 def test_training_learns_and_reports_its_validation_error(tiny_fit, data):
     model = tiny_fit(data, steps=120)
-    _, valid = Examples(data, None, CPU).split(None, 0)
-    batch = data.batch(valid)
+    _, valid = Examples(data, data.schema, CPU).split(None, 0)
+    batch = subset(data, valid)
     miss = model.predict(batch.inputs, params=batch.params)["u"] - batch.outputs["u"]
     error = np.mean(np.linalg.norm(miss, axis=1) / np.linalg.norm(batch.outputs["u"], axis=1))
     assert model.summary["validation_error"] == pytest.approx(error, rel=1e-4)
@@ -102,7 +103,7 @@ def test_validation_keeps_all_times_of_a_run_on_one_side(data):
     framed = fo.Dataset(data.grid, {"a": a}, {"u": a[:, None] * t[:, None]}, t)
     flat = fo.Dataset(data.grid, {"a": a.repeat(5, 0)}, {"u": a.repeat(5, 0)}, np.tile(t, 40))
     for each in (framed, flat):
-        train, valid = Examples(each, None, CPU).split(None, 3)
+        train, valid = Examples(each, each.schema, CPU).split(None, 3)
         assert sorted([*train, *valid]) == list(range(200))
         assert len(valid)
         assert not set(train // 5) & set(valid // 5)

@@ -59,7 +59,7 @@ def test_only_true_symmetries_are_found(source, found):
     data = fo.Dataset(ROD, {"a": a}, {"u": u + 0.02 * rng.normal(size=(400, 3)) @ SINES})
     model = fo.fit(data, steps=1, recipe=fo.Recipe(width=4, depth=1, linear=True), progress=False, device="cpu")
     with torch.no_grad():
-        assert discover(model.operator, Examples(data, None, CPU), np.arange(96)) == found
+        assert discover(model.operator, Examples(data, data.schema, CPU), np.arange(96)) == found
 
 
 def test_fit_trains_with_the_symmetries_that_it_finds(tiny_fit, smooth_fields):
@@ -102,10 +102,10 @@ def test_a_coarse_grid_holds_the_same_smooth_functions(tiny_fit, smooth_fields, 
     data = fo.Dataset(grid, {"a": smooth_fields(grid, 8)}, {"u": smooth_fields(grid, 8, seed=1)})
     operator = tiny_fit(data, steps=1).operator
     coarse = coarsening.coarse_grid(data, operator.network)
-    example = coarsening.coarsened(Examples(data, None, CPU).take(np.arange(8)), coarse, operator)
+    example = coarsening.coarsened(Examples(data, data.schema, CPU).take(np.arange(8)), coarse, operator)
     assert coarse.size <= 100
-    assert relative(example.truth["u"].numpy(), smooth_fields(coarse, 8, seed=1)) < 1e-4
-    assert relative(example.query.inputs["a"].numpy(), smooth_fields(coarse, 8)) < 0.01
+    assert relative(example.outputs["u"].squeeze().numpy(), smooth_fields(coarse, 8, seed=1)) < 1e-4
+    assert relative(example.inputs["a"].squeeze().numpy(), smooth_fields(coarse, 8)) < 0.01
 
 
 def test_rough_outputs_keep_their_grid():
@@ -118,8 +118,9 @@ def test_the_error_of_slopes_grows_with_the_wavenumber(tiny_fit):
     grid = fo.Grid(x=fo.Axis(256, boundary="periodic"))
     u, ripple = (np.tile(np.sin(2 * np.pi * k * grid["x"].nodes), (4, 1)) for k in (1, 5))
     data = fo.Dataset(grid, {"a": u}, {"u": u})
-    example = Examples(data, None, CPU).take(np.arange(4))
-    errors = loss.slope_errors(tiny_fit(data, steps=1).operator, example, {"u": torch.tensor(u + 0.1 * ripple)})
+    example = Examples(data, data.schema, CPU).take(np.arange(4))
+    guess = torch.tensor(u + 0.1 * ripple).view_as(example.outputs["u"])
+    errors = loss.slope_errors(tiny_fit(data, steps=1).operator, example, {"u": guess})
     np.testing.assert_allclose(errors, 0.1 * 10 * np.pi / np.hypot(1, 2 * np.pi), rtol=0.02)
 
 

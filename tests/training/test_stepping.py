@@ -5,6 +5,7 @@ import torch
 import fourierop as fo
 from fourierop.physics.stencils import evaluate
 from fourierop.training.examples import Examples
+from fourierop.training.formulation import schema_for
 from fourierop.training.symmetries import Symmetries
 
 pytestmark = pytest.mark.filterwarnings("ignore::fourierop.errors.ExtrapolationWarning")
@@ -94,15 +95,17 @@ def test_the_step_size_is_an_input(tiny_fit, smooth_fields, uneven):
 def test_windows_hold_consecutive_frames_of_one_run(history, ahead, strides, passes):
     labels = 100 * np.arange(3)[:, None] + np.arange(12)
     data = fo.Trajectories(RING, {"u": labels[..., None].repeat(16, -1)}, 0.5 * np.arange(12), {"run": np.arange(3)})
-    examples = Examples(data, fo.Stepping(history=history, ahead=ahead, strides=strides), torch.device("cpu"))
-    query, truth, steps = examples.take(np.arange(len(examples.table)), passes)
-    window = torch.cat([query.inputs["u"].reshape(-1, history, 16), truth["u"]], dim=1)[..., 0]
+    schema = schema_for(data, fo.Stepping(history=history, ahead=ahead, strides=strides))
+    examples = Examples(data, schema, torch.device("cpu"), strides)
+    batch = examples.take(np.arange(len(examples.table)), passes)
+    window = torch.cat([batch.inputs["u"], batch.outputs["u"]], dim=1)[..., 0, 0]
     gaps = window.diff()
     assert window.shape[1] == history + ahead * passes
-    assert (window // 100 == query.params["run"][:, None]).all()
+    assert (window // 100 == batch.inputs["run"][..., 0, 0]).all()
     assert (gaps == gaps[:, :1]).all()
     assert set(window.flatten().tolist()) == set(labels.flat)
-    assert steps is None if strides == 1 else (steps == 0.5 * gaps[:, :passes]).all()
+    assert (batch.time.diff() == 0.5 * gaps).all()
+    assert schema.time == (strides > 1)
 
 
 @pytest.mark.parametrize("kind", ["periodic", "masked", "walled"])
@@ -150,8 +153,9 @@ def test_a_rollout_is_differentiable_and_a_lone_run_trains(tiny_fit, smooth_fiel
 
 def symmetric(text, grid, inputs, outputs, **more):
     """A data set's examples, and their images under one symmetry."""
-    examples = Examples(fo.Dataset(grid, inputs, outputs, **more), None, torch.device("cpu"))
-    return next(Symmetries([text], grid, examples.signature).each(examples.take(np.arange(len(examples.table)))))
+    data = fo.Dataset(grid, inputs, outputs, **more)
+    examples = Examples(data, data.schema, torch.device("cpu"))
+    return next(Symmetries([text], grid, examples.schema).each(examples.take(np.arange(len(examples.table)))))
 
 
 @pytest.mark.parametrize("placement", ["left", "ends", "centres"])
@@ -166,9 +170,10 @@ def test_symmetries_turn_a_solution_into_another(smooth_fields, placement, text)
         return torch.stack([evaluate(a, dim, axis, axis.nodes, 1) for dim in (1, 2)], -1) * p[:, None, None, None]
 
     a, p = torch.tensor(smooth_fields(grid, 3)).double(), torch.arange(1.0, 4.0)
-    query, truth, _ = symmetric(text, grid, {"a": a}, {"v": gradient(a, p)}, params={"p": p})
-    np.testing.assert_allclose(truth["v"], gradient(query.inputs["a"], query.params["p"]), atol=1e-9)
-    assert not np.allclose(truth["v"], gradient(a, p))
+    image = symmetric(text, grid, {"a": a}, {"v": gradient(a, p)}, params={"p": p})
+    truth = image.outputs["v"][:, 0]
+    np.testing.assert_allclose(truth, gradient(image.inputs["a"].squeeze(), image.inputs["p"].flatten()), atol=1e-9)
+    assert not np.allclose(truth, gradient(a, p))
 
 
 def test_a_declared_symmetry_teaches_inputs_that_the_data_lacks(tiny_fit, smooth_fields):
@@ -183,11 +188,12 @@ def test_a_declared_symmetry_teaches_inputs_that_the_data_lacks(tiny_fit, smooth
 def test_a_coarse_grid_leaves_out_the_symmetries_that_it_lacks():
     fine, coarse = fo.Grid(x=RING["x"], y=RING["x"]), fo.Grid(x=RING["x"].resized(6), y=RING["x"].resized(10))
     a = np.arange(120.0).reshape(2, 6, 10)
-    examples = Examples(fo.Dataset(coarse, {"a": a}, {"u": a}), None, torch.device("cpu"))
-    symmetries = Symmetries(["swap x y", "shift x 1/4, negate a", "negate u"], fine, examples.signature)
+    data = fo.Dataset(coarse, {"a": a}, {"u": a})
+    examples = Examples(data, data.schema, torch.device("cpu"))
+    symmetries = Symmetries(["swap x y", "shift x 1/4, negate a", "negate u"], fine, examples.schema)
     images = [symmetries(examples.take(np.arange(2)), np.random.default_rng(seed)) for seed in range(8)]
-    assert all(np.array_equal(image.query.inputs["a"], a) for image in images)
-    assert {float(image.truth["u"].sum()) for image in images} == {a.sum(), -a.sum()}
+    assert all(np.array_equal(image.inputs["a"].squeeze(), a) for image in images)
+    assert {float(image.outputs["u"].sum()) for image in images} == {a.sum(), -a.sum()}
 
 
 @pytest.mark.parametrize(

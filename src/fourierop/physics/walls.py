@@ -70,7 +70,7 @@ def declared(grid: Grid, schema: Schema, stated: Mapping[str, Any]) -> dict[str,
     held = {name: ends for name, ends in held.items() if ends}
     fields = [name for name, variable in schema.outputs.items() if variable.support.whole]
     for name in stated:
-        require_choice("output field in walls", name, fields)
+        require_choice("output in walls", name, fields)
     if not held and any(value is not None for value in stated.values()):
         raise InputError("Wall values need an axis whose boundary is 'dirichlet'. Set that, or leave them out.")
     walls: dict[str, Walls] = dict.fromkeys(schema.outputs, ())
