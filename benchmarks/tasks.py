@@ -70,7 +70,7 @@ def trained(data, seconds):
 
 def predictor(surrogate):
     """The surrogate as a function from its one input field to its one output field."""
-    (given,), (wanted,) = surrogate.signature.inputs, surrogate.signature.outputs
+    (given,), (wanted,) = surrogate.schema.fields, surrogate.schema.outputs
     return lambda values: surrogate.predict({given: values}, check=False)[wanted]
 
 

@@ -36,10 +36,9 @@ class Study:
 
 
 def error(surrogate, data, metric=lambda miss, truth: np.linalg.norm(miss, axis=1) / np.linalg.norm(truth, axis=1)):
-    batch = data.batch(np.arange(data.examples))
-    ((name, truth),) = batch.outputs.items()
-    guess = surrogate.predict(batch.inputs, batch.time, batch.params, mask=batch.mask, check=False)[name]
-    return float(metric((guess - truth).reshape(len(truth), -1), truth.reshape(len(truth), -1)).mean())
+    ((name, truth),) = data.outputs.items()
+    guess = surrogate.predict(data, check=False)[name]
+    return float(metric((guess - truth).reshape(data.examples, -1), truth.reshape(data.examples, -1)).mean())
 
 
 def peak_error(surrogate, data):

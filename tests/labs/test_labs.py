@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import fourierop as fo
 from fourierop.cli import main
+from fourierop.data.subsets import subset
 from fourierop.labs import beam, burgers, plate, rod, string, string_physics, textbook
 from fourierop.labs.lab import Lab
 
@@ -124,8 +125,8 @@ def test_each_lab_trains_models_that_take_its_test_set(module, classical, labels
     module.run(lab)
     assert list(shown["models"]) == labels
     assert classical or not shown["models"]["network alone"].summary["linear_used"]
-    batch = shown["test"].batch(np.arange(2))
+    batch = subset(shown["test"], range(2))
     for model in shown["models"].values():
-        (values,) = model.predict(batch.inputs, batch.time, check=False).values()
+        (values,) = model.predict(batch, check=False).values()
         assert np.isfinite(values).all()
-        assert (classical and module is beam) or not values[:, 0].any()  # the wall
+        assert (classical and module is beam) or not values.reshape(-1, *batch.grid.shape)[:, 0].any()  # the wall

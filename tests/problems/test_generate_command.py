@@ -47,8 +47,8 @@ def test_a_users_problem_is_loaded_from_its_file(run, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "own.py").write_text(OWN)
     run("own.py:Scaling --samples 2 --set factor=3 --out a.npz")
-    batch = fo.read("a.npz").batch(np.arange(2))
-    np.testing.assert_array_equal(batch.outputs["u"], 3 * batch.inputs["a"])
+    data, runs = fo.read("a.npz"), np.arange(2)
+    np.testing.assert_array_equal(data.outputs["u"][runs], 3 * data.inputs["a"][runs])
     with pytest.raises(fo.InputError, match="no subclass of Problem named 'Case'"):
         run("own.py:Case --out b.npz")
 

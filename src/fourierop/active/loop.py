@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
+from fourierop.active.cases import unsolved
 from fourierop.active.ranking import rank
 from fourierop.active.runs import Runs, keys
 from fourierop.active.solver import Solver
-from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import alike, subset
 from fourierop.errors import InputError, require_choice, require_whole
 from fourierop.files import PathLike, atomic
@@ -41,10 +42,12 @@ def explore(
     `solver` is a function from one case, {name: array or number}, to {output: array}; a `Problem`; or a `Command`.
     The first batch is random, unless you have `data` already. `training` holds the arguments of `fit` for each round.
     The folder keeps each run at once, and data.npz and model.safetensors after each round. Call again to resume.
+
+    A solver that returns an input's name with a frame for each of the case's times gives a time stepper.
     """
     batch = max(LEAST, runs // 5) if batch is None else batch
     _require_sound(candidates, data, runs, batch, method, training)
-    store, folder = Runs(solver, folder, data.components(data.outputs) if data else None), Path(folder)
+    store, folder = Runs(solver, folder, data.schema.outputs if data else None), Path(folder)
     order = np.random.default_rng(training.get("seed", 0)).permutation(len(candidates))
     known, names = set(keys(data)), keys(candidates)
     pool = {names[number]: number for number in order if names[number] not in known}
@@ -54,7 +57,7 @@ def explore(
     while True:
         for name in chosen:
             if name in pool and len(store.solved) < runs:
-                store.solve(subset(candidates, [pool[name]], outputs=False))
+                store.solve(unsolved(subset(candidates, [pool[name]])))
         left = [name for name in pool if name not in store]
         count = min(batch, runs - len(store.solved), len(left))
         if count > 0 and len(store.solved) + len(known) < LEAST:
@@ -103,15 +106,15 @@ def _pending(folder: Path) -> list[str]:
 def _require_sound(
     candidates: Dataset, data: Dataset | None, runs: int, batch: int, method: str, training: Mapping[str, Any]
 ) -> None:
-    if not isinstance(candidates, Dataset) or isinstance(candidates, Trajectories):
-        raise InputError("Give the candidates as a Dataset of inputs, times and parameters, not as trajectories.")
+    if not isinstance(candidates, Dataset):
+        raise InputError("Give the candidates as a Dataset of inputs, times and parameters, or as Trajectories.")
     require_whole(runs=(runs, 2), batch=(batch, 1), seed=(training.get("seed", 0), 0))
     require_choice("method of uncertainty", method, METHODS)
     Budget(training.get("seconds"), training.get("steps"))
     if data is not None and not (
         isinstance(data, Dataset)
         and data.outputs
-        and alike(*(subset(each, [0], outputs=False) for each in (data, candidates)))
+        and alike(*(unsolved(subset(each, [0])) for each in (data, candidates)))
     ):
         raise InputError(f"The earlier runs, {data}, must be solved cases like the candidates, {candidates}.")
     inspect.signature(fit).bind(candidates, **training)  # a misspelt argument must not wait for the first batch

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fourierop.active.solver import Solver, as_function, case_of
+from fourierop.active.cases import case_of, run_of
+from fourierop.active.solver import Solver, as_function
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import joined, subset
 from fourierop.errors import InputError
 from fourierop.files import PathLike, atomic
 from fourierop.io.reading import read
 from fourierop.io.writing import write
+from fourierop.schema import Variable
 
 IN_A_ROW = 10  # failures, after which the fault is the solver's and not the cases'
 
@@ -22,7 +24,8 @@ def key(one: Dataset) -> str:
     """A name for the case of this one sample, which is the same in any file and at any place in it."""
     digest = hashlib.sha256()
     for name, values in sorted(case_of(one).items()):
-        digest.update(repr((name, np.shape(values))).encode() + np.asarray(values, np.float64).tobytes())
+        wide = np.asarray(values, np.complex128 if np.iscomplexobj(values) else np.float64)
+        digest.update(repr((name, wide.shape)).encode() + wide.tobytes())
     return digest.hexdigest()[:16]
 
 
@@ -33,11 +36,11 @@ def keys(data: Dataset | None) -> list[str]:
 class Runs:
     """`solved` and `failed` map keys to runs and to messages. A folder holds them as solved/*.npz and failed/*.txt.
 
-    A run fails if the solver raises, or gives NaN, or outputs unlike the earlier runs'. `outputs` maps the names that
-    are wanted, if known, to their numbers of components.
+    A run fails if the solver raises, or gives NaN, or outputs unlike the earlier runs'. `outputs` are those that
+    are wanted, if known.
     """
 
-    def __init__(self, solver: Solver, folder: PathLike | None, outputs: Mapping[str, int] | None = None) -> None:
+    def __init__(self, solver: Solver, folder: PathLike | None, outputs: Mapping[str, Variable] | None = None) -> None:
         self._solve, self._outputs, self._streak = as_function(solver), outputs, 0
         self.folder = None if folder is None else Path(folder)
         self.solved: dict[str, Dataset] = {}
@@ -68,30 +71,14 @@ class Runs:
             return self.solved.get(name)
         self.calls += 1
         try:
-            run = self._run(one)
+            wanted = self._outputs or next((run.schema.outputs for run in self.solved.values()), {})
+            run = run_of(one, self._solve(one), wanted)
         except Exception as error:  # a user's solver may raise anything
             self._fail(name, error)
             return None
         if self.folder is not None:
             write(run, self.folder / "solved" / f"{name}.npz")
         self.solved[name], self._streak = run, 0
-        return run
-
-    def _run(self, one: Dataset) -> Dataset:
-        outputs = self._solve(one)
-        if not isinstance(outputs, Mapping) or not outputs:
-            raise InputError("The solver must return its outputs by name, as in {'u': array}.")
-        wanted = self._outputs or next((run.components(run.outputs) for run in self.solved.values()), None)
-        names = list(wanted or (name for name in outputs if name not in case_of(one)))
-        if not names or not set(names) <= set(outputs):
-            raise InputError(f"The solver gave {list(outputs)}, not the outputs{f' {names}' * bool(names)}.")
-        fields = {name: np.array(outputs[name])[None] for name in names}
-        mask = one.mask_of(np.zeros(1, int))
-        run = Dataset(
-            one.grid, one.inputs, fields, one.time, one.params, mask=mask, walls=one.walls, symmetries=one.symmetries
-        )
-        if wanted and run.components(run.outputs) != wanted:
-            raise InputError(f"The solver's outputs have the components {run.components(run.outputs)}, not {wanted}.")
         return run
 
     def _fail(self, name: str, error: Exception) -> None:

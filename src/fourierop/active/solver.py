@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from fourierop.active.cases import case_of
 from fourierop.data.dataset import Dataset
 from fourierop.data.fields import as_field
 from fourierop.errors import InputError
@@ -115,14 +116,8 @@ def as_function(solver: Solver) -> Callable[[Dataset], Mapping[str, Any]]:
     return lambda one: solver(case_of(one))
 
 
-def case_of(one: Dataset) -> dict[str, Any]:
-    """Copies of the first sample's inputs, parameters, "time" and "mask", as a solver may work in place."""
-    first = np.zeros(1, int)
-    more = {name: values for name, values in (("time", one.time), ("mask", one.mask)) if values is not None}
-    return {name: values[first][0] for name, values in {**one.inputs, **one.params, **more}.items()}
-
-
 def _solved(problem: Problem, one: Dataset) -> dict[str, np.ndarray]:
     inputs = {name: field[np.zeros(1, int)] for name, field in one.inputs.items()}
     outputs = problem.solve(one.grid, inputs, one.time, one.params)
-    return {name: np.asarray(values[0], problem.dtype) for name, values in outputs.items()}
+    dtypes = {False: problem.dtype, True: np.result_type(problem.dtype, np.complex64)}
+    return {name: np.asarray(values[0], dtypes[np.iscomplexobj(values)]) for name, values in outputs.items()}

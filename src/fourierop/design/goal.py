@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fourierop.data.fields import as_field
-from fourierop.design.space import Values
+from fourierop.design.space import Values, widened
 from fourierop.errors import InputError, require_choice
 
 Measure = Callable[[Values], Tensor]
@@ -37,6 +37,8 @@ class Goal:
                     "The objective must return a torch tensor of one number, and each constraint a tensor. "
                     "Use torch operations, and reduce over the samples and points with .mean() or .max()."
                 )
+            if any(value.is_complex() for value in (objective, *limits)):
+                raise InputError("The objective and the constraints must be real. Take .abs(), .real or .angle().")
             objectives.append(objective.double().reshape(()))
             constraints.append(torch.cat([objective.new_zeros(0), *(limit.flatten() for limit in limits)]).double())
         return torch.stack(objectives), torch.stack(constraints)
@@ -54,9 +56,11 @@ def misfit(targets: Mapping[str, Any]) -> Measure:
     """
     if not isinstance(targets, Mapping) or not targets:
         raise InputError("Give the targets by name, as in fo.misfit({'u': measured}).")
-    wanted = {name: torch.tensor(np.asarray(as_field(name, values), np.float64)) for name, values in targets.items()}
+    wanted = {
+        name: widened(torch.tensor(np.array(as_field(name, values, real=False)))) for name, values in targets.items()
+    }
     for name, target in wanted.items():
-        if target.isinf().any() or not target.nan_to_num().any():
+        if target.isinf().any() or not torch.where(target.isnan(), 0, target).any():
             raise InputError(f"The target {name!r} must be finite, and somewhere other than zero or NaN.")
 
     def distance(values: Values) -> Tensor:
@@ -65,7 +69,7 @@ def misfit(targets: Mapping[str, Any]) -> Measure:
             shape = values[name].shape
             if target.shape not in (shape, shape[1:], (1, *shape[1:])):
                 raise InputError(f"The target {name!r} has shape {tuple(target.shape)}, not {tuple(shape[1:])}.")
-            known = target.nan_to_num().expand(shape)
+            known = torch.where(target.isnan(), 0, target).expand(shape)
             each.append(torch.where(target.isnan(), 0, values[name] - known).norm() / known.norm())
         return torch.stack(each).mean()
 

@@ -16,7 +16,7 @@ from fourierop.data.subsets import joined, subset
 from fourierop.design.goal import Goal, Measure
 from fourierop.design.refinement import can_refine, refined
 from fourierop.design.search import Search
-from fourierop.design.space import Space, Values
+from fourierop.design.space import Space, Values, widened
 from fourierop.errors import InputError, require_whole
 from fourierop.files import PathLike
 from fourierop.surrogate.surrogate import Surrogate
@@ -52,6 +52,7 @@ def optimise(
     vary: Mapping[str, Any],
     given: Mapping[str, Any] | None = None,
     *,
+    rollout: int | None = None,
     constraints: Measure | Sequence[Measure] = (),
     data: Dataset | None = None,
     solver: Solver | None = None,
@@ -68,6 +69,9 @@ def optimise(
     parameters or "time" to `(low, high)` or `Free`, and `given` holds the others as `predict` takes them; one design
     serves all their samples. `data` holds the training runs: a field varies within their shapes.
 
+    A time stepper or a causal model gives `rollout` frames, which the functions see as (sample, frame, ...). Its
+    schedules may vary, and a stepper's first state is named like any input.
+
     A `solver`, as in `explore`, checks the optimum. Where the outputs differ by more than `tolerance`, the surrogate
     is refined and the search goes on, for at most `rounds` checks. A `folder` keeps the solver's runs.
     """
@@ -75,8 +79,8 @@ def optimise(
     if not isinstance(surrogate, Surrogate) or not tolerance >= 0:
         raise InputError("optimise takes a Surrogate, from fo.fit or fo.load, and a tolerance of zero or more.")
     goal = Goal(objective, [constraints] if callable(constraints) else list(constraints))
-    space = Space(surrogate, vary, given or {}, data)
-    runs = None if solver is None else Runs(solver, folder, surrogate.signature.outputs)
+    space = Space(surrogate, vary, given or {}, data, rollout)
+    runs = None if solver is None else Runs(solver, folder, surrogate.schema.outputs)
     search = Search(surrogate, space, goal, starts, seed)
     places = search.descend(search.starts, steps, RATE)
     with torch.no_grad():
@@ -85,7 +89,7 @@ def optimise(
             if runs is None
             else _confirmed(search, places, runs, data, steps, rounds, tolerance)
         )
-        surrogate.predict(**space.arguments({**space.given, **_batch(design.values)}))  # warns of what is given
+        space.predicted(surrogate, {**space.given, **_batch(design.values)}, check=True)  # warns of what is given
     if not design.feasible:
         warnings.warn(
             "No design met the constraints. This one comes nearest: loosen them, or add starts.", stacklevel=2
@@ -102,7 +106,7 @@ def _confirmed(
     while found := next(((p, run) for p in places[:TRIES] if (run := _solved(search.space, p, runs, data))), None):
         place, run = found
         solved.append(run)
-        truth = _outputs(run)
+        truth = _outputs(run, search.space.schema.history)
         checked.append(_compared(search, place, truth))
         latest = checked[-1][1]
         if len(checked) == rounds or (latest.feasible and (latest.disagreement or 0) <= tolerance):
@@ -127,7 +131,7 @@ def _confirmed(
 def _solved(space: Space, place: Tensor, runs: Runs, data: Dataset | None) -> Dataset | None:
     """The design with the solver's outputs for every sample, or None if one failed."""
     case = {name: values[0].numpy() for name, values in space.cases(space.values(place[None])).items()}
-    cases, parts = Dataset(**space.arguments(case), walls=data.walls if data else None), []
+    cases, parts = space.for_solver(case, data.walls if data else None), []
     for number in range(space.samples):
         if (run := runs.solve(subset(cases, [number]))) is None:
             return None
@@ -135,13 +139,15 @@ def _solved(space: Space, place: Tensor, runs: Runs, data: Dataset | None) -> Da
     return joined(parts)
 
 
-def _outputs(run: Dataset) -> Values:
-    """As (1, sample, ...), and zero on masked cells, as the surrogate's are."""
-    batch = run.batch(np.arange(run.examples))
-    fields = {name: values.astype(np.float64) for name, values in batch.outputs.items()}
-    for values in fields.values() if batch.mask is not None else ():
-        values[~np.asarray(batch.mask)] = 0
-    return {name: torch.tensor(values).reshape(1, *run.outputs[name].shape) for name, values in fields.items()}
+def _outputs(run: Dataset, given_frames: int) -> Values:
+    """As (1, sample, ...), without a stepper's given frames and zero on masked cells, as the surrogate's are."""
+    samples, found = np.arange(len(run)), {}
+    for name, variable in run.schema.outputs.items():
+        values, mask = np.array(run.outputs[name][samples]), run.mask_of(samples)
+        if mask is not None and variable.support.whole:
+            (np.moveaxis(values, 1, -1) if variable.timing else values)[~mask] = 0
+        found[name] = widened(torch.tensor(values[:, given_frames:] if given_frames else values))[None]
+    return found
 
 
 def _assessed(search: Search, place: Tensor) -> Design:
@@ -161,7 +167,11 @@ def _compared(search: Search, place: Tensor, truth: Values) -> tuple[tuple[float
     objective, constraints = search.goal(search.space.cases(values) | truth)
     gaps = []
     for name, decoder in search.surrogate.operator.decoders.items():
-        size = (truth[name] - decoder.scale.offsets(truth[name])).norm().clamp(min=1e-300)
+        variable = search.space.schema.outputs[name]
+        channels = (torch.view_as_real(truth[name]) if variable.complex else truth[name]).reshape(-1, variable.channels)
+        size = (channels - decoder.scale.offsets(channels)).norm().clamp(min=1e-300)
+        if not variable.support.ndim:  # a number may pass through its mean
+            size = size.maximum((torch.ones_like(channels) * decoder.scale.sizes(channels)).norm())
         gaps.append(float((truth[name] - torch.tensor(design.outputs[name])).norm() / size))
     fault = float(constraints.clamp(min=0).sum())
     design = replace(design, outputs=_first(truth), solved=float(objective), disagreement=max(gaps), feasible=not fault)

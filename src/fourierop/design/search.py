@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.batch import Batch
 from fourierop.design.goal import Goal
-from fourierop.design.space import Space, Values
+from fourierop.design.space import Space, Values, widened
 from fourierop.errors import InputError
 from fourierop.surrogate.arguments import POINTS
+from fourierop.surrogate.coverage import probed
 from fourierop.surrogate.surrogate import Surrogate
 
 SCREENED = 16  # random designs for each start
@@ -31,9 +33,8 @@ class Search:
     def __init__(self, surrogate: Surrogate, space: Space, goal: Goal, starts: int, seed: int) -> None:
         self.surrogate, self.space, self.goal = surrogate, space, goal
         self.correction: Values = {}
-        assert space.grid is not None
         self._piece = max(1, POINTS // (space.samples * (space.frames or 1) * space.grid.size))
-        self._shapes = len(set(space.variables) & set(space.signature.inputs))
+        self._shapes = bool(set(space.variables) & set(space.schema.fields))
         drawn = space.draw(SCREENED * starts, seed)
         with torch.no_grad():
             cost, limits = map(torch.cat, zip(*map(self._scores, drawn.split(self._piece)), strict=True))
@@ -45,20 +46,25 @@ class Search:
         self._scales = _spread(limits[fine])
         if self._shapes:  # a given field may itself be unfamiliar, which no design can mend
             self._allowed[-1] = 1.1 * limits[fine, -1].quantile(0.25).clamp(min=0)
-            self._scales[-1 - self._shapes :] = 1  # the region's limits are shares already
+        region = self._shapes + space.excess(drawn).shape[1]
+        self._scales[len(self._scales) - region :] = 1  # the region's limits are shares already
         merit = cost / self._scale + ((limits - self._allowed) / self._scales).clamp(min=0).sum(dim=1)
         self.starts = drawn[merit.nan_to_num(math.inf).argsort()[:starts]]
 
     def predicted(self, cases: Values) -> Values:
         """The corrected outputs, as (design, sample, ...)."""
-        outputs = self.surrogate.predict(**self._flat(cases), check=False)
+        outputs = self.space.predicted(self.surrogate, _flat(cases), check=False)
         shape = (-1, self.space.samples)
-        return {
-            name: v.cpu().double().unflatten(0, shape) + self.correction.get(name, 0) for name, v in outputs.items()
-        }
+        return {k: widened(v.cpu()).unflatten(0, shape) + self.correction.get(k, 0) for k, v in outputs.items()}
 
-    def _flat(self, cases: Values) -> dict:
-        return self.space.arguments({name: values.flatten(0, 1) for name, values in cases.items()})
+    def _novelty(self, cases: Values) -> Tensor:
+        """Of each sample, and of every pass of a rollout."""
+        surrogate, arguments = self.surrogate, self.space.arguments(_flat(cases))
+
+        def share(batch: Batch, number: int) -> Values:
+            return {"share": surrogate.coverage.outside(probed(surrogate.operator, batch))[:, None]}
+
+        return surrogate.answer(arguments, share, False, bool(surrogate.schema.history))["share"].cpu()
 
     def cost(self, values: Values, objective: Tensor) -> Tensor:
         return objective + sum(self.space.variables[name].penalty(each) for name, each in values.items())
@@ -67,9 +73,9 @@ class Search:
         space = self.space
         cases = space.cases(values := space.values(place))
         objective, constraints = self.goal(cases | self.predicted(cases))
-        limits = [constraints, *(space.variables[name].excess(part) for name, part in space.parts(place).items())]
+        limits = [constraints, space.excess(place)]
         if self._shapes:
-            novelty = self.surrogate.novelty(**self._flat(cases)).cpu().reshape(len(place), -1)
+            novelty = self._novelty(cases).reshape(len(place), -1)
             limits.append(novelty.amax(dim=1, keepdim=True) / self.surrogate.coverage.limit - 1)
         return Scores(self.cost(values, objective), torch.cat(limits, dim=1))
 
@@ -103,6 +109,10 @@ class Search:
                 power = power.lerp(slope**2, max(0.05, 1 / (step + 1)))
                 place.sub_(rate * (1 - step / steps) ** 2 * velocity / (power.sqrt() + 1e-12)).clamp_(*self.space.box)
         return best, least, least_fault
+
+
+def _flat(cases: Values) -> Values:
+    return {name: values.flatten(0, 1) for name, values in cases.items()}
 
 
 def _spread(values: Tensor) -> Tensor:

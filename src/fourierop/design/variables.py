@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +27,8 @@ class Free:
     """The limits of an input field, a parameter or the time. The range that training saw always holds as well.
 
     A field's `low` and `high` may be arrays; equal values pin a point. Its `mean` over the domain is met exactly.
-    `smoothness` times the mean of its squared gradient is added to the objective.
+    `smoothness` times the mean of its squared gradient is added to the objective. A schedule's mean is over
+    time too, and its gradient is that in time. A complex field's bounds hold for its real and imaginary parts.
     """
 
     low: Any = -math.inf
@@ -66,53 +67,82 @@ class Number:
         )
 
 
-class Shape:
-    """A field: the training fields' mean plus their principal components, cut off at the bounds.
+class Timeline(NamedTuple):
+    """A schedule's `length` in values, `step` apart. The model reads the first `free`, and any other repeats the last."""
 
-    Each coordinate stays in about the range that it had in training, and their norm below its largest there.
+    length: int
+    free: int
+    step: float
+
+
+class Basis(NamedTuple):
+    """A frame's values are `centre` plus coordinates times `components`, which are (frame or 1, coordinate, value).
+
+    Training has `seen` such coordinates. They stay within the `box`, and their squared norm within `reach`.
     """
 
-    def __init__(self, name: str, free: Free, surrogate: Surrogate, data: Dataset) -> None:
-        trained, field, grid = surrogate.coverage.ranges["input"][name], data.inputs[name], data.grid
-        self.free, self.grid, self.shape = free, grid, tuple(field.shape[1:])
-        self.low, self.high = (torch.tensor(bound).flatten() for bound in _bounds(name, free, trained, self.shape))
-        # A cloud's numbering says nothing of where its points are, so they all count alike.
-        weights = np.repeat(
-            np.ones(grid.size) if grid.scattered else grid.weights().ravel(), math.prod(self.shape) // grid.size
+    centre: Tensor
+    components: Tensor
+    seen: Tensor
+    box: Tensor
+    reach: float
+
+
+class Shape:
+    """A field or a schedule, cut off at its bounds. Each frame has its own coordinates in a `Basis`."""
+
+    def __init__(
+        self, name: str, free: Free, surrogate: Surrogate, data: Dataset | None, timeline: Timeline | None = None
+    ) -> None:
+        self.free, self.timeline, self.variable = free, timeline, (variable := surrogate.schema.inputs[name])
+        grid = data.grid if isinstance(data, Dataset) else surrogate.grid
+        self.grid, (length, self.count, _) = variable.support.grid(grid), timeline or (1, 1, 0)
+        self.frames = np.arange(length).clip(max=self.count - 1)
+        self.shape = (*[length] * bool(timeline), *variable.shape(grid.shape))
+        bounds = _bounds(name, free, surrogate.coverage.ranges[variable.role][name], self.shape)
+        self.low, self.high = (
+            torch.tensor(bound).flatten().repeat_interleave(1 + variable.complex) for bound in bounds
         )
+        # A cloud's numbering says nothing of where its points are, so they all count alike.
+        points = np.ones(1) if self.grid is None or grid.scattered else self.grid.weights().ravel()
+        weights = np.tile(np.repeat(points, len(self.low) // (length * len(points))), length)
         self.weights = torch.tensor(weights / weights.sum())
         least, most = (float(self.weights @ bound) for bound in (self.low, self.high))
+        if free.mean is not None and variable.complex:
+            raise InputError(f"{name!r} is complex, so its mean cannot be set here. State that as a constraint.")
         if free.mean is not None and not least <= free.mean <= most:
             raise InputError(f"The bounds of {name!r} allow a mean from {least:.4g} to {most:.4g}, not {free.mean}.")
         if not 0 <= free.smoothness < math.inf:
             raise InputError(f"The smoothness of {name!r} is a weight, zero or more, not {free.smoothness}.")
-        self.cloud = _cloud_stencils(name, data) if free.smoothness and grid.scattered else None
-
-        count = min(len(data), MOST_RUNS, max(32, MOST_VALUES // len(weights)))
-        samples = np.linspace(0, len(data) - 1, count).astype(int)
-        values = np.array(field[samples], np.float64)
-        if (mask := data.mask_of(samples)) is not None:
-            values[~mask] = values[mask].mean(axis=0)
-        runs = torch.tensor(values).flatten(1)
-        self.centre = runs.mean(dim=0)
-        centred = runs - self.centre
-        sizes = torch.tensor(surrogate.operator.encoder.scales[name].size)  # components may differ in their units
-        scores = _principal_scores((centred.unflatten(1, (-1, len(sizes))) / sizes).flatten(1))
-        if not scores.shape[1]:
-            raise InputError(f"{name!r} is the same in every run, so the model cannot tell what a change in it does.")
-        self.seen, self.components = scores, scores.T @ centred / count
-        low, high = scores.aminmax(dim=0)
-        self.box = torch.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)])
-        self.reach = scores.square().sum(dim=1).max()
+        self.cloud = None
+        if variable.role == "parameter":
+            self.basis = _between(self.low, self.high)
+        else:
+            if not isinstance(data, Dataset) or name not in data.inputs | data.outputs:
+                raise InputError(
+                    f"To vary the field {name!r}, pass the training runs as `data`: they show the shapes it knows."
+                )
+            self.basis = _principal(name, surrogate, data)
+            self.cloud = _cloud_stencils(name, data) if free.smoothness and grid.scattered and not timeline else None
+        self.box = self.basis.box.repeat(1, self.count)
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
-        return self.seen[np.resize(rng.permutation(len(self.seen)), count)]
+        """Frames that training saw, each held for a while."""
+        picks = np.stack([np.resize(rng.permutation(len(self.basis.seen)), count) for _ in range(self.count)], axis=1)
+        held = np.arange(self.count) // rng.integers(1, self.count + 1, (count, 1))
+        return self.basis.seen[np.take_along_axis(picks, held, axis=1)].flatten(1)
 
     def value(self, place: Tensor) -> Tensor:
-        raw = self.centre + place @ self.components
+        values = self._real(place)
+        values = torch.complex(values[:, 0::2], values[:, 1::2]) if self.variable.complex else values
+        return values.unflatten(1, self.shape)
+
+    def _real(self, place: Tensor) -> Tensor:
+        coordinates = place.unflatten(1, (self.count, -1))[:, self.frames]
+        raw = (self.basis.centre + torch.einsum("dfc,fcv->dfv", coordinates, self.basis.components)).flatten(1)
         if self.free.mean is not None:
             raw = raw + self._shift(raw, self.free.mean)
-        return raw.clamp(self.low, self.high).unflatten(1, self.shape)
+        return raw.clamp(self.low, self.high)
 
     def _shift(self, raw: Tensor, mean: float) -> Tensor:
         """The constant that gives the cut-off field its mean: by bisection, then a Newton step for the gradient."""
@@ -127,12 +157,16 @@ class Shape:
         return shift + missing / torch.where(loose > 0, loose, 1)
 
     def penalty(self, values: Tensor) -> Tensor:
+        values = torch.view_as_real(values) * 2**0.5 if self.variable.complex else values  # the mean of |z|²
+        if self.timeline:
+            rates = values.diff(dim=1).flatten(1) / self.timeline.step
+            return self.free.smoothness * rates.square().sum(dim=1) / max(1, rates.shape[1])
         if self.cloud is not None:
             near, weights = self.cloud
             gradients = torch.einsum("pan,dpn...->dpa...", weights, values[:, near[:, 1:]] - values[:, near[:, :1]])
             return self.free.smoothness * gradients.square().sum(dim=2).flatten(1).mean(dim=1)
         total = values.new_zeros(len(values))
-        for dim, axis in enumerate(self.grid if self.free.smoothness else (), 1):
+        for dim, axis in enumerate(self.grid if self.grid and self.free.smoothness else (), 1):
             line, nodes = values.movedim(dim, -1)[..., : axis.distinct], axis.nodes[: axis.distinct]
             if axis.periodic:
                 line, nodes = torch.cat([line, line[..., :1]], dim=-1), np.append(nodes, nodes[0] + axis.length)
@@ -141,14 +175,48 @@ class Shape:
         return self.free.smoothness * total
 
     def excess(self, place: Tensor) -> Tensor:
-        return place.square().sum(dim=1, keepdim=True) / self.reach - 1
+        return place.unflatten(1, (self.count, -1)).square().sum(dim=2) / self.basis.reach - 1
 
     def at_edge(self, place: Tensor) -> bool:
         """On the limit of the norm or of a coordinate, or cut off by training's range where the bounds allow more."""
-        values, slack = self.value(place[None])[0].numpy(), 0.01 * float(self.high.max() - self.low.min())
-        low, high = (bound.reshape(self.shape).numpy() for bound in (self.low, self.high))
-        cut = ((values <= low) & (self.free.low < low - slack)) | ((values >= high) & (self.free.high > high + slack))
-        return bool(cut.any() or self.excess(place[None]) > -0.05 or (place == self.box).any())
+        slack = 0.01 * float(self.high.max() - self.low.min())
+        values, low, high = (
+            each.reshape(*self.shape, -1).movedim(-1, 0).numpy()
+            for each in (self._real(place[None]), self.low, self.high)
+        )
+        lowest, highest = values <= low + 1e-6 * slack, values >= high - 1e-6 * slack
+        cut = (lowest & (self.free.low < low - slack)) | (highest & (self.free.high > high + slack))
+        boxed = self.variable.role != "parameter" and (place == self.box).any()  # a parameter's box is its bounds
+        return bool(cut.any() or (self.excess(place[None]) > -0.05).any() or boxed)
+
+
+def _between(low: Tensor, high: Tensor) -> Basis:
+    """A number at each frame. It stops just inside its bounds, as it would have no gradient past them."""
+    edges = torch.linspace(-EDGE, EDGE, 33, dtype=torch.float64)[:, None]
+    halves = (1 - 1e-9) * (high - low) / 2
+    return Basis((low + high)[:, None] / 2, halves[:, None, None] / EDGE, edges, edges[[0, -1]], math.inf)
+
+
+def _principal(name: str, surrogate: Surrogate, data: Dataset) -> Basis:
+    """The training fields' mean and principal components, over all their frames, in about the range that they had."""
+    field, variable = (data.outputs | data.inputs)[name], (data.schema.outputs | data.schema.inputs)[name]
+    frames, size = field.shape[1] if variable.timing else 1, math.prod(variable.shape(data.grid.shape))
+    own = np.flatnonzero(data.grid_of == 0)
+    count = min(len(own) * frames, MOST_RUNS, max(32, MOST_VALUES // size))
+    samples, frame = np.divmod(np.linspace(0, len(own) * frames - 1, count).astype(int), frames)
+    values = field[own[samples], frame] if variable.timing else field[own[samples]]
+    values = np.array(values, np.complex128 if surrogate.schema.inputs[name].complex else np.float64)
+    if variable.support.whole and (mask := data.mask_of(own[samples])) is not None:
+        values[~mask] = values[mask].mean(axis=0)
+    runs = torch.tensor(values.reshape(count, -1).view(np.float64))
+    centred = runs - (centre := runs.mean(dim=0))
+    sizes = torch.tensor(surrogate.operator.encoder.scales[name].size)  # components may differ in their units
+    scores = _principal_scores((centred.unflatten(1, (-1, len(sizes))) / sizes).flatten(1))
+    if not scores.shape[1]:
+        raise InputError(f"{name!r} is the same in every run, so the model cannot tell what a change in it does.")
+    low, high = scores.aminmax(dim=0)
+    box = torch.stack([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+    return Basis(centre, (scores.T @ centred / count)[None], scores, box, float(scores.square().sum(dim=1).max()))
 
 
 def _cloud_stencils(name: str, data: Dataset) -> tuple[Tensor, Tensor]:
