@@ -88,7 +88,7 @@ def test_no_figure_depends_on_the_batch_and_zero_targets_give_no_nan(answering, 
 def test_an_all_zero_forecast_scores_exactly_one(answering, stepping):
     decay = 0.5 ** np.arange(7)[:, None]
     data = fo.Trajectories(RING, {"u": SIZES[..., None] * decay * wave(1)})
-    evaluation = fo.evaluate(answering(data, lambda query: {"u": 0 * query.inputs["u"]}, stepping=stepping), data)
+    evaluation = fo.evaluate(answering(data, lambda batch: {"u": 0 * batch.inputs["u"]}, stepping=stepping), data)
     by_time, steps = evaluation.figures["fields"]["u"]["by_time"], np.arange(1, 8 - stepping.history)
     assert evaluation.error == 1
     assert by_time["step"] == steps.tolist()
@@ -97,9 +97,9 @@ def test_an_all_zero_forecast_scores_exactly_one(answering, stepping):
 
 def test_a_rollout_feeds_on_its_own_frames_and_one_that_blows_up_says_so(answering):
     data = fo.Trajectories(LINE, {"u": np.ones((4, 5, 11))})
-    growing = fo.evaluate(answering(data, lambda query: {"u": 1.1 * query.inputs["u"]}), data)
+    growing = fo.evaluate(answering(data, lambda batch: {"u": 1.1 * batch.inputs["u"]}), data)
     np.testing.assert_allclose(growing.figures["fields"]["u"]["by_time"]["l2"], 1.1 ** np.arange(1, 5) - 1)
-    exploding = fo.evaluate(answering(data, lambda query: {"u": 1e200 * query.inputs["u"]}), data)
+    exploding = fo.evaluate(answering(data, lambda batch: {"u": 1e200 * batch.inputs["u"]}), data)
     assert "blew up" in str(exploding)
     assert exploding.figures["error"] is None
 
@@ -108,7 +108,7 @@ def test_a_rollout_feeds_on_its_own_frames_and_one_that_blows_up_says_so(answeri
 def test_the_error_against_time(answering, framed):
     times = np.linspace(0.1, 1, 4 if framed else 100)
     data = fo.Dataset(LINE, {"a": np.ones((100, 11))}, {"u": np.ones((100, *[4] * framed, 11))}, times)
-    surrogate = answering(data, lambda query: {"u": query.inputs["a"] * (1 + query.time[:, None])})
+    surrogate = answering(data, lambda batch: {"u": batch.inputs["a"] * (1 + batch.spread(batch.time))})
     by_time = fo.evaluate(surrogate, data).figures["fields"]["u"]["by_time"]
     assert len(by_time["time"]) == (4 if framed else 10)
     np.testing.assert_allclose(by_time["l2"], by_time["time"])

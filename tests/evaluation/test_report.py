@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import fourierop as fo
-from fourierop.report.shots import shots
+from fourierop.report.examples import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::fourierop.ExtrapolationWarning")
 
@@ -40,7 +40,7 @@ def test_names_stay_text(answering, tmp_path):
     name, formula = '<b>&"x', r"$\nosuch_$"
     a = np.random.default_rng(0).random((6, 9))
     data = fo.Dataset(fo.Grid(x=fo.Axis(9)), {formula: a}, {name: a**2}, params={"<i>": a[:, 0]})
-    evaluation = fo.evaluate(answering(data, lambda query: {name: query.inputs[formula]}), data)
+    evaluation = fo.evaluate(answering(data, lambda batch: {name: batch.inputs[formula]}), data)
     report = Report(evaluation, tmp_path / "r.html", title="<script>alert(1)</script>")
     assert f"Output {name}" in report.text
     assert "<script>alert(1)</script>" in report.text
@@ -51,7 +51,7 @@ def test_a_rollouts_report_has_every_part(answering, tmp_path):
     grid = fo.Grid(x=fo.Axis(8, boundary="periodic"), y=fo.Axis(7))
     mask = np.arange(56).reshape(8, 7) != 20
     data = fo.Trajectories(grid, {"u": np.random.default_rng(0).random((2, 4, 8, 7, 2))}, mask=mask)
-    evaluation = fo.evaluate(answering(data, lambda query: {"u": 0.9 * query.inputs["u"]}), data)
+    evaluation = fo.evaluate(answering(data, lambda batch: {"u": 0.9 * batch.inputs["u"]}), data)
     report = Report(evaluation, tmp_path / "r.html")
     for said in ("median", "variation", "H1", "peak", "boundary", "mean baseline", "linear baseline", "persistence"):
         assert said in report.text
@@ -71,10 +71,10 @@ def test_a_picture_shows_the_sample_and_the_time_that_it_names(answering):
     a, u = np.random.default_rng(0).random((5, 9)), np.random.default_rng(1).random((5, 3, 9))
     data = fo.Dataset(fo.Grid(x=fo.Axis(9)), {"a": a}, {"u": u}, time=[0.1, 0.2, 0.3])
     picks = [(3, 2), (1, 0)]
-    for shot, (sample, frame) in zip(shots(fo.evaluate(answering(data), data), "u", picks), picks, strict=True):
-        assert f"sample {sample}, t = 0.{frame + 1}" in shot.title
+    for example, (sample, frame) in zip(examples(fo.evaluate(answering(data), data), "u", picks), picks, strict=True):
+        assert f"sample {sample}, t = 0.{frame + 1}" in example.title
         np.testing.assert_array_equal(
-            [shot.truth, shot.guess, shot.inputs["a"]], [u[sample, frame], a[sample], a[sample]]
+            [example.truth, example.guess, example.inputs["a"]], [u[sample, frame], a[sample], a[sample]]
         )
 
 
@@ -83,7 +83,7 @@ def test_scattered_points_are_drawn_where_they_lie_and_have_no_neighbours(tmp_pa
     data = fo.Dataset(fo.Grid(point=fo.Axis(30)), {"xy": xy, "a": xy.prod(-1)}, {"u": xy.sum(-1)})
     evaluation = fo.evaluate(fo.fit(data, "kernel", steps=1, recipe=fo.Recipe(width=8, depth=1), progress=False), data)
     assert not {"h1", "boundary", "spectrum"} & set(evaluation.figures["fields"]["u"])
-    (shot,) = shots(evaluation, "u", [(2, 0)])
-    np.testing.assert_array_equal(np.stack(list(shot.places.values()), -1), xy[2])
-    assert list(shot.inputs) == ["a"]
+    (example,) = examples(evaluation, "u", [(2, 0)])
+    np.testing.assert_array_equal(np.stack(list(example.places.values()), -1), xy[2])
+    assert list(example.inputs) == ["a"]
     assert Report(evaluation, tmp_path / "r.html").picture("worst samples").width > 500

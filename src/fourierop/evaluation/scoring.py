@@ -36,7 +36,7 @@ def evaluate(surrogate: Surrogate, data: Dataset, *, steps: int | None = None) -
 
 
 class Tally:
-    """One output's misses and sizes, each as (sample, frame), and its spectra on each grid, summed over the examples."""
+    """One output's misses and sizes, each as (sample, frame), and its spectra summed over the examples."""
 
     def __init__(self, name: str, comparison: Comparison) -> None:
         self.name, self.variable = name, comparison.schema.outputs[name]

@@ -5,52 +5,83 @@ from typing import Any
 import numpy as np
 
 from fourierop.evaluation import Evaluation
-from fourierop.evaluation.bands import Banded, band_sentence, banded
 from fourierop.grid import Grid
+from fourierop.report.examples import Answer, answers, caption, channel_label, grid_of, picked
 from fourierop.report.maps import maps
 from fourierop.report.page import Page
-from fourierop.report.plots import BLUE, INK, ORANGE, RED, canvas, png
+from fourierop.report.plots import BLUE, INK, ORANGE, RED, Chart, canvas, lines, png
+
+Line = tuple[str, np.ndarray, Answer]  # the name of an axis, the places on it, and the values there
 
 
 def bands(page: Page, evaluation: Evaluation, name: str) -> None:
-    """The examples of median and of worst error, if the model has bands."""
+    """If the model has bands: a field's examples of median and of worst error, and how they hold through time."""
     if not (figures := evaluation.figures["bands"].get(name)):
         return
-    errors, grid = evaluation.scores[name].metrics["l2"], evaluation.data.grid
-    order, shown = np.argsort(errors, axis=None), {}
-    for label, example in (("median", order[len(order) // 2]), ("worst", order[-1])):
-        arrays = next(banded(evaluation.cases, np.array([example])))[name]
-        title = f"{name}{' (component 0)' * (arrays.truth.shape[-1] > 1)}, sample {example // errors.shape[1]}"
-        shown[f"{title}, the {label}"] = Banded(*(values[0, ..., 0] for values in arrays))
-    page.heading(f"Error bands of {name}").text(band_sentence(name, figures))
-    cut = ", on a line through the largest error" * (grid.ndim > 1)
-    with canvas(2.5 * len(shown)) as figure:
-        for panels, (title, each) in zip(figure.subplots(len(shown), 2), shown.items(), strict=True):
-            _row(panels, title, *_line(grid, each))
-        page.picture(png(figure), f"The band around the prediction, and the error within it{cut}.")
-    if grid.ndim == 2:
-        truth, guess, lower, upper = next(iter(shown.values()))
-        sizes = {"size of the error": np.abs(guess - truth), "half-width of the band": (upper - lower) / 2}
-        page.picture(maps(grid, sizes), "The median sample's error and band, over the whole domain.")
+    page.heading(f"Error bands of {name}").text(evaluation.band_sentence(name))
+    if evaluation.schema.outputs[name].support.ndim:  # those of a number are drawn with its values
+        _examples(page, evaluation, name)
+    if by_time := figures.get("by_time"):
+        x = by_time[key := "step" if "step" in by_time else "time"]
+        shares = {"held": (x, by_time["held"]), "stated": (x, [figures["interval"]] * len(x))}
+        charts = (
+            Chart("Share of the values in the band", key, shares, log=False),
+            Chart(evaluation.with_unit("Mean half-width", name), key, {name: (x, by_time["half_width"])}, log=False),
+        )
+        page.picture(lines(*charts), "What the band holds, and how wide it is, against time.")
 
 
-def _line(grid: Grid, band: Banded) -> tuple[str, np.ndarray, Banded]:
+def _examples(page: Page, evaluation: Evaluation, name: str) -> None:
+    errors, variable = evaluation.scores[name].metrics["l2"], evaluation.schema.outputs[name]
+    order = np.argsort(errors, axis=None)
+    picks = [divmod(int(example), errors.shape[1]) for example in (order[len(order) // 2], order[-1])]
+    found = [Answer(*(values[..., 0] for values in each)) for each in picked(evaluation, name, picks)]
+    grids, said = [grid_of(evaluation, variable, sample) for sample, _ in picks], channel_label(name, variable, 0)
+    rows = {
+        f"{rank}: {said}, {caption(evaluation, pick)}": _line(grid, answer)
+        for rank, pick, grid, answer in zip(("median", "worst"), picks, grids, found, strict=True)
+    }
+    cut = ", on a line through the largest error" * (grids[0].ndim > 1)
+    page.picture(banded(rows), f"The band around the prediction, and the error within it{cut}.")
+    if grids[0].ndim == 2:
+        sizes = {"size of the error": np.abs(found[0].guess - found[0].truth), "half-width of the band": found[0].half}
+        page.picture(maps(grids[0], sizes), "The median sample's error and band, over the whole domain.")
+    if evaluation.times is not None and errors.shape[1] > 1:
+        sample, point = picks[0][0], (*_worst_point(found[0]), 0)
+        course = np.array([[values[point] for values in each] for _, each in answers(evaluation, name, [sample])])
+        row = {f"{said}, sample {evaluation.data.label(sample)}": ("time", evaluation.times[sample], Answer(*course.T))}
+        page.picture(banded(row), "The band along a run, at the point of the median example's largest error.")
+
+
+def _worst_point(answer: Answer) -> tuple[np.intp, ...]:
+    return np.unravel_index(np.nan_to_num(np.abs(answer.guess - answer.truth)).argmax(), answer.truth.shape)
+
+
+def _line(grid: Grid, answer: Answer) -> Line:
     if grid.scattered:
-        order = np.argsort(band.guess)
-        return "points, in order of prediction", np.arange(len(order)), Banded(*(values[order] for values in band))
-    _, *rest = np.unravel_index(np.nan_to_num(np.abs(band.guess - band.truth)).argmax(), grid.shape)
-    return grid.names[0], grid.axes[0].nodes, Banded(*(values[:, *rest] for values in band))
+        order = np.argsort(answer.guess)
+        return "points, in order of prediction", np.arange(len(order)), Answer(*(values[order] for values in answer))
+    return grid.names[0], grid.axes[0].nodes, Answer(*(values[:, *_worst_point(answer)[1:]] for values in answer))
 
 
-def _row(panels: Any, title: str, xlabel: str, x: np.ndarray, band: Banded) -> None:
-    field, error = panels
-    for axes, base in ((field, 0), (error, band.guess)):
-        axes.fill_between(x, band.lower - base, band.upper - base, color=BLUE, alpha=0.2, linewidth=0, label="band")
+def banded(rows: dict[str, Line]) -> bytes:
+    """A PNG with a row for each title: exact against predicted, and the error, within any band."""
+    with canvas(2.5 * len(rows)) as figure:
+        for panels, (title, line) in zip(figure.subplots(len(rows), 2, squeeze=False), rows.items(), strict=True):
+            _row(panels, title, *line)
+        return png(figure)
+
+
+def _row(panels: Any, title: str, xlabel: str, x: np.ndarray, answer: Answer) -> None:
+    (field, error), (truth, guess, half) = panels, answer
+    for axes, middle in ((field, guess), (error, 0)):
+        if np.isfinite(half).any():
+            axes.fill_between(x, middle - half, middle + half, color=BLUE, alpha=0.2, linewidth=0, label="band")
         axes.set_xlabel(xlabel)
         axes.grid()
-    field.plot(x, band.truth, color=INK, label="exact")
-    field.plot(x, band.guess, color=ORANGE, linestyle="--", label="predicted")
+    field.plot(x, truth, color=INK, label="exact")
+    field.plot(x, guess, color=ORANGE, linestyle="--", label="predicted")
     field.set_title(title)
     field.legend()
-    error.plot(x, band.truth - band.guess, color=RED)
+    error.plot(x, truth - guess, color=RED)
     error.set_title("exact less predicted")

@@ -18,10 +18,11 @@ ABOVE, BELOW, LEFT, GAP, RIGHT = 0.5, 0.5, 0.65, {1: 0.65, 2: 0.85}, {1: 0.15, 2
 PLANES = {3: [(0, 1), (0, 2), (1, 2)], 4: [(0, 1), (2, 3)]}
 
 
-class Shot(NamedTuple):
-    """One example, as arrays of the grid's shape with NaN on masked cells. The `truth` may be unknown."""
+class Example(NamedTuple):
+    """One real field, as arrays of the grid's shape with NaN on masked cells. The `truth` may be unknown."""
 
     title: str
+    grid: Grid
     inputs: Mapping[str, np.ndarray]
     truth: np.ndarray | None
     guess: np.ndarray
@@ -42,34 +43,34 @@ class View(NamedTuple):
     where: str
 
 
-def comparison(grid: Grid, shots: Sequence[Shot]) -> bytes:
-    """A PNG with a row for each shot: its inputs, exact against predicted, and the difference."""
-    rows = [(shot, view) for shot in shots for view in _views(grid, shot)]
-    heights = [_height(view, shot) for shot, view in rows]
+def comparison(examples: Sequence[Example]) -> bytes:
+    """A PNG with a row for each example: its inputs, exact against predicted, and the difference."""
+    rows = [(example, view) for example in examples for view in _views(example)]
+    heights = [_height(view, example) for example, view in rows]
     with canvas(sum(heights), layout=None) as figure:
         strips = figure.subfigures(len(rows), squeeze=False, height_ratios=heights, hspace=0)[:, 0]
-        for strip, (shot, view) in zip(strips, rows, strict=True):
-            _row(strip, view, shot, _limits(view, [shot]))
+        for strip, (example, view) in zip(strips, rows, strict=True):
+            _row(strip, view, example, _limits(view, [example]))
         return png(figure)
 
 
-def animation(grid: Grid, shots: Sequence[Shot]) -> bytes:
-    """A GIF of the shots' outputs on fixed scales. Only what moves is drawn again, which is ten times quicker."""
-    view, frames = _views(grid, shots[-1])[0], []
-    first = shots[0]._replace(inputs={})
+def animation(examples: Sequence[Example]) -> bytes:
+    """A GIF of the examples' outputs on fixed scales. Only what moves is drawn again, which is ten times quicker."""
+    view, frames = _views(examples[-1])[0], []
+    first = examples[0]._replace(inputs={})
     with canvas(_height(view, first), layout=None) as figure:
-        artists = _row(figure, view, first, _limits(view, shots))
+        artists = _row(figure, view, first, _limits(view, examples))
         title = artists["title"]
         for artist in artists.values():
             artist.set_animated(True)
         surface: Any = figure.canvas
         surface.draw()
         background = surface.copy_from_bbox(figure.bbox)
-        for shot in shots:
+        for example in examples:
             surface.restore_region(background)
-            title.set_text(shot.title + view.where)
+            title.set_text(example.title + view.where)
             figure.draw_artist(title)
-            for label, values in shot.outputs().items():
+            for label, values in example.outputs().items():
                 artists[label].set(**{"ydata" if len(view.names) == 1 else "array": values[view.cut].T})
                 figure.draw_artist(artists[label])
             frames.append(Image.fromarray(np.array(surface.buffer_rgba())[..., :3]).quantize(method=Image.Quantize(2)))
@@ -78,13 +79,13 @@ def animation(grid: Grid, shots: Sequence[Shot]) -> bytes:
     return stream.getvalue()
 
 
-def _views(grid: Grid, shot: Shot) -> list[View]:
+def _views(example: Example) -> list[View]:
     """Beyond two dimensions, planes through the largest error. Scattered points are seen along their third axis."""
-    if shot.places:
-        names = list(shot.places)[:2]
-        order = np.argsort(shot.places[names[0]])
-        return [View(names, [shot.places[name][order] for name in names], (order,), "")]
-    sizes = np.nan_to_num(np.abs([*shot.outputs().values()][-1]))
+    if example.places:
+        names = list(example.places)[:2]
+        order = np.argsort(example.places[names[0]])
+        return [View(names, [example.places[name][order] for name in names], (order,), "")]
+    grid, sizes = example.grid, np.nan_to_num(np.abs([*example.outputs().values()][-1]))
     centre, views = np.unravel_index(sizes.argmax(), grid.shape), []
     for dims in PLANES.get(grid.ndim, [tuple(range(grid.ndim))]):
         index: list[Any] = list(centre)
@@ -98,9 +99,11 @@ def _views(grid: Grid, shot: Shot) -> list[View]:
     return views
 
 
-def _limits(view: View, shots: Sequence[Shot]) -> dict[str, tuple[float, float]]:
+def _limits(view: View, examples: Sequence[Example]) -> dict[str, tuple[float, float]]:
     """Exact and predicted share a scale, and the difference has its own around zero."""
-    shown = {label: np.array([shot.outputs()[label][view.cut] for shot in shots]) for label in shots[0].outputs()}
+    shown = {
+        label: np.array([example.outputs()[label][view.cut] for example in examples]) for label in examples[0].outputs()
+    }
     field = _range(shown.get("exact", shown["predicted"]))
     if len(view.names) == 1:
         field = _range(np.array([*field, *_range(shown["predicted"])]))
@@ -115,17 +118,17 @@ def _range(values: np.ndarray) -> tuple[float, float]:
     return low - spare, high + spare
 
 
-def _panels(view: View, shot: Shot) -> tuple[int, float]:
+def _panels(view: View, example: Example) -> tuple[int, float]:
     """Their number and their width. Exact and predicted curves share one."""
-    count = min(MOST_INPUTS, len(shot.inputs)) + (1 if shot.truth is None else 1 + len(view.names))
+    count = min(MOST_INPUTS, len(example.inputs)) + (1 if example.truth is None else 1 + len(view.names))
     return count, (WIDTH - LEFT - RIGHT[len(view.names)] - (count - 1) * GAP[len(view.names)]) / count
 
 
-def _height(view: View, shot: Shot) -> float:
+def _height(view: View, example: Example) -> float:
     """Of a row. A map keeps the domain's proportions, unless that is very long or thin."""
     if len(view.names) == 1:
-        return ABOVE + BELOW + (1.4 if shot.inputs else 2.0)
-    return ABOVE + BELOW + float(np.clip(_panels(view, shot)[1] * (_proportion(view) or 0.7), 0.6, 2.6))
+        return ABOVE + BELOW + (1.4 if example.inputs else 2.0)
+    return ABOVE + BELOW + float(np.clip(_panels(view, example)[1] * (_proportion(view) or 0.7), 0.6, 2.6))
 
 
 def _proportion(view: View) -> float | None:
@@ -133,16 +136,16 @@ def _proportion(view: View) -> float | None:
     return height / width if 1 / 3 < height / width < 3 else None
 
 
-def _row(figure: Any, view: View, shot: Shot, limits: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
-    """Draw a shot, and return the artists of its title and its outputs."""
-    inputs, outputs = [*shot.inputs.items()][:MOST_INPUTS], shot.outputs()
-    (count, width), height = _panels(view, shot), _height(view, shot)
+def _row(figure: Any, view: View, example: Example, limits: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
+    """Draw an example, and return the artists of its title and its outputs."""
+    inputs, outputs = [*example.inputs.items()][:MOST_INPUTS], example.outputs()
+    (count, width), height = _panels(view, example), _height(view, example)
     shared = count < len(inputs) + len(outputs)
     starts = LEFT + np.arange(count) * (width + GAP[len(view.names)])
     panels = [figure.add_axes((x / WIDTH, BELOW / height, width / WIDTH, 1 - (ABOVE + BELOW) / height)) for x in starts]
     for axes, (name, values) in zip(panels, inputs, strict=False):
         _field(axes, view, f"input {name}", values, _range(values[view.cut]), BLUE, "cividis")
-    artists = {"title": figure.text(0.005, 1 - 0.2 / height, shot.title + view.where, weight="bold", size=9.5)}
+    artists = {"title": figure.text(0.005, 1 - 0.2 / height, example.title + view.where, weight="bold", size=9.5)}
     own = panels[len(inputs) :]
     for axes, (label, values) in zip([own[0]] * shared + own, outputs.items(), strict=True):
         colours = {"exact": (INK, "viridis"), "predicted": (ORANGE, "viridis"), "difference": (RED, "RdBu_r")}[label]

@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 
 from fourierop.evaluation import Evaluation
+from fourierop.evaluation.metrics import LABELS
 from fourierop.evaluation.training import account
 from fourierop.files import PathLike
 from fourierop.report import fields, plots
 from fourierop.report.bands import bands
+from fourierop.report.examples import examples, film
+from fourierop.report.inputs import inputs
+from fourierop.report.numbers import numbers
 from fourierop.report.page import Page
 from fourierop.report.plots import Chart
-from fourierop.report.shots import film, shots
 from fourierop.text import figure
 
-WORST = {1: 3, 2: 3, 3: 1, 4: 2}  # samples drawn, by the grid's dimension
+WORST = {0: 3, 1: 3, 2: 3, 3: 1, 4: 2}  # samples drawn, by the output's dimension
 DEFINITIONS = (
     "Each error is found for each sample and time, over the cells that count. The variation is the field less its own "
     "mean, so an offset cannot flatter it. H1 includes the slopes. The boundary's error is relative to the whole "
-    "field. The baselines were fitted to the same training data: a model is worth its cost where it beats them."
+    "field. A number's error is relative to its usual size over these runs, and its variation is that between them. "
+    "The error of a phase is weighted by the amplitude. "
+    "The baselines were fitted to the same training data: a model is worth its cost where it beats them."
 )
 
 
@@ -42,6 +47,7 @@ def metrics(page: Page, evaluation: Evaluation, name: str) -> None:
     field = evaluation.figures["fields"][name]
     cards = {"mean relative L2 error": field["l2"]["mean"], "worst": field["l2"]["worst"]}
     cards |= {"relative to the variation": field["variation"]["mean"]}
+    cards |= {evaluation.with_unit(LABELS["absolute"], name): field["absolute"]["worst"]}
     cards |= {f"{label} baseline": each["mean"] for label, each in field["baselines"].items()}
     page.heading(f"Output {name}").cards({label: figure(value) for label, value in cards.items()})
     page.table(evaluation.metric_rows(name))
@@ -77,15 +83,24 @@ def against_time(page: Page, evaluations: Mapping[str, Evaluation], name: str) -
 
 
 def worst(page: Page, evaluation: Evaluation, name: str) -> None:
-    errors, grid = evaluation.scores[name].metrics["l2"], evaluation.data.grid
-    samples = np.argsort(-errors.max(axis=1), kind="stable")[: WORST[grid.ndim]]
-    picks = [(sample, errors[sample].argmax()) for sample in samples]
-    caption = "The worst samples." if grid.ndim < 3 else "The worst of the samples, sliced through the largest error."
-    page.picture(fields.comparison(grid, shots(evaluation, name, picks)), caption)
+    errors, variable = evaluation.scores[name].metrics["l2"], evaluation.schema.outputs[name]
+    ndim = variable.support.ndim
+    samples = np.argsort(-errors.max(axis=1), kind="stable")[: max(1, WORST[ndim] - variable.complex)].tolist()
+    if ndim:
+        picks = [(sample, int(errors[sample].argmax())) for sample in samples]
+        caption = "The worst samples." if ndim < 3 else "The worst of the samples, sliced through the largest error."
+        page.picture(fields.comparison(examples(evaluation, name, picks)), caption)
+    else:
+        numbers(page, evaluation, name)
+    inputs(page, evaluation, name, samples)
 
 
 def typical(page: Page, evaluation: Evaluation, name: str) -> None:
     """Three examples: the median one early, midway and late; or without frames, the best, the median and the worst."""
+    page.heading("Exact against predicted")
+    if not evaluation.schema.outputs[name].support.ndim:
+        numbers(page, evaluation, name)
+        return
     errors = evaluation.scores[name].metrics["l2"]
     order, count = np.argsort(errors.mean(axis=1)), errors.shape[1]
     picks = [(order[place], 0) for place in (0, len(order) // 2, -1)]
@@ -93,13 +108,12 @@ def typical(page: Page, evaluation: Evaluation, name: str) -> None:
     if count > 1:
         picks = [(order[len(order) // 2], column) for column in (0, count // 2, count - 1)]
         caption = "The test sample of median error, at three times."
-    image = fields.comparison(evaluation.data.grid, shots(evaluation, name, list(dict.fromkeys(picks))))
-    page.heading("Exact against predicted").picture(image, caption)
+    page.picture(fields.comparison(examples(evaluation, name, list(dict.fromkeys(picks)))), caption)
 
 
 def animation(page: Page, evaluation: Evaluation, name: str) -> None:
-    if frames := film(evaluation, name):
-        page.picture(fields.animation(evaluation.data.grid, frames), "Animation: one run through time.")
+    if evaluation.schema.outputs[name].support.ndim and (frames := film(evaluation, name)):
+        page.picture(fields.animation(frames), "Animation: one run through time.")
 
 
 def training(page: Page, summaries: Mapping[str, Mapping[str, Any]]) -> None:
