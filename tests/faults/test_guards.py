@@ -177,14 +177,12 @@ def clouds(counts, first=0):
 EQUAL, RAGGED = [30] * 6, [40, 10, 25, 12, 33, 15]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the network takes padding for points")
 def test_ragged_clouds_are_scored_as_each_would_be_alone(tiny_fit):
     model = tiny_fit(clouds(EQUAL), "kernel", steps=10)
     alone = [fo.evaluate(model, clouds([count], seed)).error for seed, count in enumerate(RAGGED)]
     assert fo.evaluate(model, clouds(RAGGED)).error == pytest.approx(np.mean(alone), rel=1e-4)
 
 
-@pytest.mark.xfail(strict=True, raises=fo.InputError, reason="padding is a mask, which the model then demands")
 def test_a_model_of_ragged_clouds_scores_equal_ones(tiny_fit):
     model, more = tiny_fit(clouds(RAGGED), "kernel"), [*EQUAL, 40]
     expected = np.mean(fo.evaluate(model, clouds(more)).scores["u"].metrics["l2"][:-1])
