@@ -49,9 +49,10 @@ def runs_needed(level: Any) -> int:
 class Bands(nn.Module):
     """A width that follows the spread, times a factor from errors on `runs` runs that training never saw.
 
-    A score is an error over its width. For each channel, `pointwise` holds the scores' quantiles, and `whole` each
-    run's largest score over the channel's field, in order. So any level can be asked for later. `whitening` scales
-    the input's coordinates along the `shapes` of its coverage, so that a usual input's have a norm below 1.
+    A score is an error over its width. For each channel, `pointwise` holds the score that each level times
+    `margin` takes, and `whole` each run's largest score over the channel's field, in order. So any level can be asked
+    for later. `whitening` scales the input's coordinates along the `shapes` of its coverage, so that a usual input's
+    have a norm below 1.
     """
 
     law: Tensor
@@ -59,9 +60,9 @@ class Bands(nn.Module):
     pointwise: Tensor
     whole: Tensor
 
-    def __init__(self, spread: spreads.Spread, channels: int, shapes: int, runs: int) -> None:
+    def __init__(self, spread: spreads.Spread, channels: int, shapes: int, runs: int, margin: float = 1.0) -> None:
         super().__init__()
-        self.spread, self.runs = spread, runs
+        self.spread, self.runs, self.margin = spread, runs, margin
         self.register_buffer("whitening", torch.zeros(shapes, dtype=torch.float64))
         for name, rows in (("law", 6), ("pointwise", QUANTILES), ("whole", runs)):
             self.register_buffer(name, torch.zeros(rows, channels, dtype=torch.float64))
@@ -73,8 +74,8 @@ class Bands(nn.Module):
                 f"which allow up to {math.floor(1e4 * self.runs / (self.runs + 1)) / 1e4:g}. "
                 "Ask for less, or calibrate it on more runs."
             )
-        scores = self.whole if whole else self.pointwise
-        return scores[math.ceil(len(scores) * level * (self.runs + 1) / self.runs - 1e-6) - 1]
+        scores, margin = (self.whole, (self.runs + 1) / self.runs) if whole else (self.pointwise, self.margin)
+        return scores[math.ceil(len(scores) * level * margin - 1e-6) - 1]
 
     def halves(
         self, operator: Operator, coverage: Coverage, batch: Batch, number: int, factor: Tensor
@@ -106,7 +107,12 @@ class Bands(nn.Module):
         return Signs(spread / overall + 0.01, overall, size, *each)
 
     def settings(self) -> dict[str, Any]:
-        return {"spread": self.spread.settings(), "shapes": len(self.whitening), "runs": self.runs}
+        return {
+            "spread": self.spread.settings(),
+            "shapes": len(self.whitening),
+            "runs": self.runs,
+            "margin": self.margin,
+        }
 
     @classmethod
     def from_settings(cls, operator: Operator, settings: Mapping[str, Any]) -> Self:
@@ -115,6 +121,7 @@ class Bands(nn.Module):
             operator.schema.out_channels,
             settings["shapes"],
             settings["runs"],
+            settings["margin"],
         )
 
 

@@ -22,7 +22,14 @@ from fourierop.training.collocation import collocated
 from fourierop.training.covering import coverage
 from fourierop.training.job import Job
 from fourierop.training.least_squares import EXACT, Regression, Sample, sample
-from fourierop.training.linear_choice import GOOD_ENOUGH, LINEAR_HELPS, best_linear, linear_helps, skip_network_if_exact
+from fourierop.training.linear_choice import (
+    GOOD_ENOUGH,
+    LINEAR_HELPS,
+    best_linear,
+    cross_validated,
+    linear_helps,
+    skip_network_if_exact,
+)
 
 LEAN_BELOW, LEAN_MARGIN = 0.15, 1.15  # a linear part that is good enough to tell, and how much a lean one may lose
 
@@ -85,6 +92,7 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     baselines = {"mean": alone(regression.mean()), "linear": alone(linear)}
     rivals = [] if not allowed or recipe.linear is False else ["linear"] if job.equation else ["mean", "linear"]
     summary |= {"linear_error": error, "linear_used": used, "position": position, "model": network.kind}
+    summary["linear_cross_validated"] = cross_validated(job, regression, linear)
     covered = coverage(plain, examples, job.train, job.valid, ranges)
     data = examples.data
     mask = torch.tensor(data.mask_of(np.zeros(1, int))) if data.mask is not None and data.mask.shape[0] == 1 else None

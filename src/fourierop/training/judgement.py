@@ -41,9 +41,16 @@ def judge(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
 
 
 def report(surrogate: Surrogate, verdict: Verdict, seen: Validation | None) -> None:
-    """A model is no better on new runs than on those that it has `seen`, whatever a few held-out ones suggest."""
-    schema = surrogate.schema
+    """A few held-out runs may all be easy ones.
+
+    A model is no better on new runs than on those that it has `seen`. And where the linear part does worse in
+    cross-validation than on the held-out runs, the model's error is scaled up alike.
+    """
+    schema, summary = surrogate.schema, surrogate.summary
     error = verdict.error if seen is None else max(verdict.error, seen(surrogate.operator).error)
+    if (crossed := summary.get("linear_cross_validated")) and crossed > (held := summary["linear_error"]) > 0:
+        share = min(1.0, verdict.error / held) ** 2  # a network that leaves it far behind has other weaknesses
+        error = max(error, verdict.error * (1 + share * (crossed / held - 1)))
     surrogate.summary |= {
         "validation_error": error,
         "validation_range": [verdict.error / verdict.doubt, error * verdict.doubt],

@@ -105,7 +105,7 @@ def _copies(places: np.ndarray) -> Pairs:
     _, firsts, owners = np.unique((places / SAME).round(), axis=0, return_index=True, return_inverse=True)
     distinct, rows = places[firsts], np.arange(len(places))
     most = min(MOST_COPIES, len(distinct) // 3)
-    distances, near = _nearest(distinct, distinct, min(most + 1, len(distinct)))  # each is its own nearest
+    distances, near = _nearest(distinct, distinct, min(most + 2, len(distinct)))  # each is its own nearest
     jumps = distances[:, :-1] < NEAR * distances[:, 1:]
     one, place = np.nonzero(np.logical_or.accumulate(jumps[:, ::-1], axis=1)[:, ::-1])
     return np.append(rows, firsts[one]), np.append(firsts[owners.ravel()], firsts[near[one, place]])

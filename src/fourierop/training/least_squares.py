@@ -92,6 +92,7 @@ class Regression:
 
     def __init__(self, examples: Examples, train: Sample, valid: Sample, powers: Sequence[float]) -> None:
         self.grid, self.train, self.valid, self.powers = examples.grid, train, valid, powers
+        self.steps = bool(examples.schema.history)
         self.forms: list[dict[str, Any]] = []
         # Along an axis that an output lacks it is constant, which sines cannot hold.
         varied = np.all([each.support.along for each in examples.schema.outputs.values()], axis=0)
@@ -155,8 +156,12 @@ class Regression:
         for form, power in itertools.product(self.forms, self.powers):
             if choice is None or self._worth_trying(form, power, choice[0], least):
                 form = self._affordable(form | {"position": position, "power": power})
-                error, degree, ridge = min(self._trials(form), key=lambda trial: max(trial[0], EXACT / 10))
-                if choice is None or error < 0.9 * least:
+                trials, margin = list(self._trials(form)), 0.9
+                if self.steps and form["dense"]:
+                    # A stepper reads its own misses. A full matrix that leans on fainter directions amplifies them.
+                    trials, margin = [each for each in trials if each[2] >= each[0] ** 2] or trials[:1], 0.3
+                error, degree, ridge = min(trials, key=lambda trial: max(trial[0], EXACT / 10))
+                if choice is None or error < margin * least:
                     least, choice = error, (form, degree, ridge)
         assert choice is not None
         part = self._part(*choice[:2])

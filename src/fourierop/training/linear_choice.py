@@ -60,6 +60,19 @@ def linear_helps(job: Job, operator: Operator, error: float, train: Sample) -> t
     return True, f"{alone}."
 
 
+def cross_validated(job: Job, regression: Regression, linear: LinearPart) -> float | None:
+    """With few runs, the linear part's error on each of the training runs when it is fitted to the others."""
+    train, runs = regression.train, job.examples.runs[job.train[: len(regression.train.sizes)]]
+    runs = np.unique(runs, return_inverse=True)[1]
+    if job.equation is not None or not runs.any() or len(np.unique(job.examples.runs[job.valid])) >= FEW_RUNS:
+        return None
+    total, folds = 0.0, torch.as_tensor(runs % (2 * FOLDS if runs.max() < 2 * FOLDS else FOLDS))
+    for fold in folds.unique():
+        part, out = regression.refit(linear, train.rows(folds != fold)), train.rows(folds == fold)
+        total += out.error(part(out.fields, out.units, regression.grid)) * len(out.sizes)
+    return total / len(runs)
+
+
 def skip_network_if_exact(surrogate: Surrogate, job: Job, regression: Regression) -> None:
     """The linear part must pass on the held-out runs, on the training runs, and in cross-validation."""
     examples, whole = job.examples, surrogate.operator

@@ -55,10 +55,7 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
         scores.append(ratios[picked])
         owners.append(runs[rows][picked[0]])
     pooled, owner = torch.cat(scores).numpy(), np.concatenate(owners)
-    weights = 1 / np.bincount(owner)[owner]  # each run counts once, however many frames and cells it has
-    levels = np.arange(1, QUANTILES + 1) / QUANTILES
-    bands.pointwise.copy_(torch.tensor(np.quantile(pooled, levels, axis=0, method="inverted_cdf", weights=weights)))
-
+    bands.pointwise.copy_(torch.tensor(np.column_stack([_thresholds(each, owner) for each in pooled.T])))
     parts = surrogate.operator.split(torch.cat(largest)).values()
     fields = torch.cat([part.amax((1, 2), True).expand_as(part) for part in parts], dim=-1).flatten(1)
     whole = np.zeros(bands.whole.shape)
@@ -66,6 +63,23 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
     bands.whole.copy_(torch.tensor(np.sort(whole, axis=0)))
     said = {"method": bands.spread.settings()["kind"], "runs": count, "interval": float(interval)}
     return replace(surrogate, bands=bands, summary=surrogate.summary | {"uncertainty": said})
+
+
+def _thresholds(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """For each level, the score below which a new run has that share of its values, on average.
+
+    Quantiles of few runs cover a new one less than they claim. Leaving each run out in turn measures by how much.
+    """
+    owners, levels = np.unique(owners, return_inverse=True)[1], np.arange(1, QUANTILES + 1) / QUANTILES
+    weights = 1 / np.bincount(owners)[owners]  # each run counts once, however many frames and cells it has
+    quantiles = np.quantile(scores, levels, method="inverted_cdf", weights=weights)
+    below = np.zeros((owners.max() + 1, QUANTILES))
+    np.add.at(below, (owners, quantiles.searchsorted(scores).clip(max=QUANTILES - 1)), weights)
+    below = below.cumsum(axis=1)  # each run's share at or below each quantile
+    others = (below.sum(axis=0) - below) / max(1, len(below) - 1)
+    picks = [each.searchsorted(levels - 1e-9).clip(max=QUANTILES - 1) for each in others]
+    covered = np.take_along_axis(below, np.array(picks), axis=1).mean(axis=0)
+    return quantiles[np.maximum(covered.searchsorted(levels), np.arange(QUANTILES)).clip(max=QUANTILES - 1)]
 
 
 def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np.ndarray) -> None:
