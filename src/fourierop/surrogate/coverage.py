@@ -30,6 +30,7 @@ class Coverage:
     share of a held-out input that lay outside that span, and beyond `limit` an input counts as unfamiliar.
     Few runs span little, so then `spectrum` bounds the inputs' `amplitudes`, and `spectrum_limit` the share above it.
     `intervals` holds (low, high, error) where the error between two levels of the "time" or a parameter is unusual.
+    `variances` are the inputs' along each principal direction; version 1 kept none.
     """
 
     ranges: dict[str, Any]
@@ -40,6 +41,7 @@ class Coverage:
     spectrum: list[float] = field(default_factory=list)
     spectrum_limit: float = 1.0
     intervals: dict[str, list[list[float]]] = field(default_factory=dict)
+    variances: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._replay = Replay()
@@ -141,7 +143,7 @@ def probed(operator: Operator, batch: Batch) -> Tensor:
         return torch.cat([fields.mean(1), fields.std(1)], dim=1)
     if grid != operator.grid:
         for dim, (axis, own) in enumerate(zip(grid, operator.grid, strict=True), 1):
-            fields = evaluate_often(fields, dim, axis, _probe_places(own, grid.ndim))
+            fields = evaluate_often(fields, dim, axis, probe_places(own, grid.ndim))
     elif max(grid.shape) > PROBES[grid.ndim]:
         index = constant(fields.new_empty(0, dtype=torch.int64), _probe_cells, grid)
         fields = fields.flatten(1, -2).index_select(1, index)
@@ -169,7 +171,7 @@ def _probe_points(axis: Axis, dimensions: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def _probe_places(axis: Axis, dimensions: int) -> tuple[float, ...]:
+def probe_places(axis: Axis, dimensions: int) -> tuple[float, ...]:
     return tuple(axis.nodes[_probe_points(axis, dimensions)].tolist())
 
 

@@ -21,6 +21,7 @@ class LinearPart(nn.Module):
     The kernel is expanded in products of Chebyshev polynomials of the scalars, one for each row of `degrees`; the
     first scalar is raised to `power` beforehand. A constant term varies along periodic axes only with `position`.
     One that is `regridded` works on its own points along axes with ends, and interpolates from and to any others.
+    A `window` gives each scalar's range where that is not [0, 1], as after fine-tuning on a wider one.
     """
 
     weight: Tensor  # (wavevector, term × input, output)
@@ -38,10 +39,12 @@ class LinearPart(nn.Module):
         degrees: Sequence[Sequence[int]],
         power: float,
         regridded: bool = False,
+        window: Sequence[Sequence[float]] = (),
     ) -> None:
         super().__init__()
         self.settings = {"bases": bases, "modes": modes, "dense": dense, "position": position, "regridded": regridded}
         self.settings |= {"in_channels": in_channels, "out_channels": out_channels, "degrees": degrees, "power": power}
+        self.settings["window"], self.window = window, tuple(zip(*window, strict=True))
         self.grid, self.modes, self.power = grid, Modes(bases, modes, [0.0] * grid.ndim), power
         self.degrees = tuple(map(tuple, degrees))
         mixed = [dim for dim, axis in enumerate(grid) if dense and not axis.periodic]
@@ -87,6 +90,9 @@ class LinearPart(nn.Module):
         return plan.synthesise(coefficients.unflatten(-1, (*self._mixed, -1)).permute(self._undo))
 
     def _terms(self, units: Tensor) -> Tensor:
+        if self.window:
+            low, high = (constant(units, np.array, ends) for ends in self.window)
+            units = (units - low) / (high - low)
         x = ((units + MARGIN) / (1 + 2 * MARGIN)).clamp(0, 1)
         if self.power != 1:  # a time from its start: a root follows early decay, and a square starts from rest
             first = (units[:, :1] / (1 + MARGIN)).clamp(1e-30, 1) ** self.power

@@ -1,6 +1,7 @@
 """An operator without weights: its normalisers, its ranges and its constraints."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from fourierop.surrogate.scale import Scale
 from fourierop.training.constraints import kept_walls
 from fourierop.training.job import Job
 from fourierop.training.levels import distinct, scalar_values
-from fourierop.training.survey import survey
+from fourierop.training.survey import Moments, survey
 
 COSINES = 12
 
@@ -25,17 +26,11 @@ COSINES = 12
 def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     """An operator with its normalisers and constraints but no weights, and the ranges that training covers."""
     examples, recipe = job.examples, job.recipe
-    data, schema, grid = examples.data, examples.schema, examples.grid
+    schema, grid = examples.schema, examples.grid
     conserved = job.stepping.conserve if job.stepping else ()
     held = kept_walls(examples, job.train, job.envelope, conserved)
     inputs, outputs = survey(examples, job.train)
-    cases = job.equation and job.equation.physics.cases
-    params = {name: np.append(values, cases.params[name] if cases else []) for name, values in data.params.items()}
-    ranges = {
-        "input": {name: [moments.low, moments.high] for name, moments in inputs.items()},
-        "parameter": {name: [float(values.min()), float(values.max())] for name, values in params.items()},
-        "time": {"time": _time_range(job)} if schema.time else {},
-    }
+    ranges = ranges_of(job, inputs)
     if (job.from_rest or recipe.cosines) and (not schema.time or schema.history or schema.memory):
         raise InputError("from_rest and cosines describe a time input, and this data set has none.")
     if job.from_rest and recipe.cosines == 0:
@@ -68,6 +63,17 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
         change = norms.rms(change / decoder.scale.sizes(change), example).square().mean().sqrt()
         decoders[name] = replace(decoder, persistent=bool(change < 0.5) and name not in job.envelope)
     return Operator(grid, encoder, decoders).to(examples.device), ranges
+
+
+def ranges_of(job: Job, inputs: Mapping[str, Moments]) -> dict[str, Any]:
+    data, schema = job.examples.data, job.examples.schema
+    cases = job.equation and job.equation.physics.cases
+    params = {name: np.append(values, cases.params[name] if cases else []) for name, values in data.params.items()}
+    return {
+        "input": {name: [moments.low, moments.high] for name, moments in inputs.items()},
+        "parameter": {name: [float(values.min()), float(values.max())] for name, values in params.items()},
+        "time": {"time": _time_range(job)} if schema.time else {},
+    }
 
 
 def _time_range(job: Job) -> list[float]:

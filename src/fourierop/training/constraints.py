@@ -14,6 +14,7 @@ from fourierop.errors import InputError, require_choice
 from fourierop.physics import walls
 from fourierop.physics.envelope import Envelope, variables
 from fourierop.physics.walls import Wall, Walls
+from fourierop.surrogate.decoder import Decoder
 from fourierop.surrogate.rollout import one_pass
 from fourierop.training.examples import Examples
 from fourierop.training.symmetries import Symmetries
@@ -57,6 +58,24 @@ def kept_walls(
                 raise InputError(f"The symmetry {text!r} breaks the walls of {name!r}. Leave it out.") from None
         held[name] = output.ranked(held[name])
     return held
+
+
+def require_kept(examples: Examples, train: np.ndarray, decoders: Mapping[str, Decoder]) -> None:
+    """New runs must meet the constraints that a model already has."""
+    count = min(MOST_EXAMPLES, max(2, MOST_VALUES // examples.grid.size))
+    example = one_pass(examples.take(examples.on_grid(train)[:count]))
+    for name, decoder in decoders.items():
+        if examples.schema.outputs[name].support.whole:
+            output = _Output(example, name)
+            try:
+                output.require_periodic()
+                output.require_walls(decoder.walls)
+                if decoder.envelope is not None:
+                    output.require_zeros(decoder.envelope, decoder.walls)
+                if decoder.conserved:
+                    output.require_conserved(example.inputs[name][:, -1:])
+            except InputError as error:
+                raise InputError(f"These runs break a constraint of the model, so train anew. {error}") from None
 
 
 class _Output:

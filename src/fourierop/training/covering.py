@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,43 @@ def coverage(
     usual, limit = _span_limit(torch.cat(shares).double().numpy(), held_out, len(shapes) - 1)
     lax = limit > SPECTRUM_FLOOR and not operator.grid.scattered
     spectrum = _spectrum(probes, folds, count, operator.grid) if lax else ([], 1.0)
-    return Coverage(dict(ranges), limits, shapes, usual, limit, *spectrum)
+    return Coverage(dict(ranges), limits, shapes, usual, limit, *spectrum, variances=_variances(probes[:seen], shapes))
+
+
+def united(old: Coverage, new: Coverage, holds_old_runs: bool) -> Coverage:
+    """What either covers, without intervals. The shapes are those of an even mixture of the two."""
+
+    def hull(one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            kind: {k: [min(low, other[kind][k][0]), max(high, other[kind][k][1])] for k, (low, high) in each.items()}
+            for kind, each in one.items()
+        }
+
+    new = replace(new, ranges=hull(old.ranges, new.ranges), limits=hull(old.limits, new.limits))
+    if holds_old_runs:
+        return new
+    ranks, rows = np.arange(len(old.shapes) - 1), []
+    guessed = np.array(new.variances or [1.0]).take(ranks, mode="clip").tolist()
+    count = max(len(old.shapes), len(new.shapes))
+    for each, variances in ((old, old.variances or guessed), (new, new.variances)):
+        shapes = each.shapes.to(new.shapes)  # as points with its mean and covariance
+        spokes = shapes.new_zeros(count, shapes.shape[1])
+        spokes[: len(variances)] = shapes[1:] * (count * shapes.new_tensor(variances)[:, None]).sqrt()
+        rows += [shapes[0] + spokes, shapes[0] - spokes]
+    shapes = _span(points := torch.cat(rows))
+    return replace(
+        new,
+        shapes=shapes,
+        variances=_variances(points, shapes),
+        usual=max(old.usual, new.usual),
+        limit=max(old.limit, new.limit),
+        spectrum=np.maximum(old.spectrum, new.spectrum).tolist() if old.spectrum and new.spectrum else [],
+        spectrum_limit=max(old.spectrum_limit, new.spectrum_limit),
+    )
+
+
+def _variances(probes: Tensor, shapes: Tensor) -> list[float]:
+    return list(((probes - shapes[0]) @ shapes[1:].T).square().mean(dim=0).tolist())
 
 
 def _span_limit(shares: np.ndarray, runs: int, directions: int) -> tuple[float, float]:

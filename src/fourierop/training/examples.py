@@ -76,7 +76,7 @@ class Examples:
             if held is None:
                 telling = np.bincount(self.runs, ~kinship.blank[self.table[:, 0]])[order] > 0
                 order = order[telling] if telling.sum() > 1 else order
-                order, held = self._with_every_grid(order, share), _held_out(len(order), share)
+                order, held = self._with_every_grid(order, share), held_out(len(order), share)
             train = ~(valid := np.isin(self.runs, order[:held]))
         else:
             train, valid = self._last_pieces(share) or self._last_frames(share)
@@ -87,14 +87,14 @@ class Examples:
         first, grids = [], self.grid_of(np.arange(len(self.table)))
         for grid in range(1, len(self.data.grids)):
             if len(theirs := order[np.isin(order, self.runs[grids == grid])]) > 2:
-                first += theirs[: _held_out(len(theirs), share)].tolist()
+                first += theirs[: held_out(len(theirs), share)].tolist()
         return np.array(list(dict.fromkeys([*first, *order])))
 
     def _last_pieces(self, share: float | None) -> tuple[np.ndarray, np.ndarray] | None:
         """Of pieces of one run, the last are held out, and those that overlap them are left out."""
         if (count := self.data.samples) == 1:
             return None
-        last = np.isin(np.arange(count), self.kinship.in_order()[-_held_out(count, share) :])
+        last = np.isin(np.arange(count), self.kinship.in_order()[-held_out(count, share) :])
         if not (apart := self.kinship.links @ last == 0).any():
             if self.frames > 1:
                 return None
@@ -103,7 +103,7 @@ class Examples:
 
     def _last_frames(self, share: float | None) -> tuple[np.ndarray, np.ndarray]:
         history, (_, starts, strides) = self.schema.history, self.table.T
-        tail = _held_out(self.frames - history, share or (TAIL if history else None))
+        tail = held_out(self.frames - history, share or (TAIL if history else None))
         cut = self.frames - max(tail, self.schema.ahead)
         train, valid = starts + strides * self._reach(1) < cut, starts >= cut - history
         if not train.any():
@@ -141,7 +141,7 @@ class Examples:
                 yield self.take(piece, passes)
 
 
-def _held_out(count: int, share: float | None) -> int:
+def held_out(count: int, share: float | None) -> int:
     """A tenth; up to a quarter of few runs, as one says too little; and 32 or 3% of many."""
     usual = max(min(3, count // 4), min(round(0.1 * count), max(32, round(0.03 * count))))
     return min(max(1, round(share * count) if share else usual), count - 1)

@@ -1,7 +1,8 @@
 """The one way to train."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from fourierop.models.network import Network
 from fourierop.physics.residual import Physics
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training import budget as budgets
-from fourierop.training import defaults, resuming
+from fourierop.training import defaults, finetuning, provenance, resuming
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.footprint import require_room
@@ -32,7 +33,7 @@ from fourierop.training.trainer import Trainer
 @torch.inference_mode(False)
 def fit(
     data: Dataset,
-    model: str | Network = "fno",
+    model: str | Network | Surrogate = "fno",
     *,
     seconds: float | None = None,
     steps: int | None = None,
@@ -42,6 +43,7 @@ def fit(
     physics: Physics | None = None,
     envelope: str | Mapping[str, str] | None = None,
     from_rest: bool = False,
+    focus: Sequence[int] = (),
     checkpoint: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -51,6 +53,8 @@ def fit(
     """Train a surrogate for `seconds` or `steps`, or with neither for at most five minutes.
 
     `model` is a kind of network, or one of your own, which is copied. The same seed and steps give the same weights.
+    Given a `Surrogate`, it fine-tunes a copy, on new runs alone or with the old ones. The runs numbered in `focus` are
+    then never held out, and weigh more.
     `Trajectories` give a time stepper, as `stepping` describes. `physics` is an equation to enforce. `envelope`, such
     as "x**2", multiplies every output, or those named in a dict. `from_rest` makes the outputs stand still at t = 0.
     A `checkpoint` file is written as training goes, and `resume` goes on from it if it exists; `overwrite`
@@ -59,18 +63,32 @@ def fit(
     """
     started = budgets.clock()
     budget, team = budgets.Budget(seconds, steps), Team(device)
+    old, model = (model, finetuning.kind_of(model)) if isinstance(model, Surrogate) else (None, model)
     _require_sound(data, model, seed, stepping, checkpoint, resume)
+    if len(focus) and not (old and np.isin(focus, np.arange(len(data))).all()):
+        raise InputError(
+            f"`focus` is for fine-tuning a Surrogate, and holds numbers of runs from 0 to {len(data) - 1}."
+        )
     if checkpoint and not (resume or overwrite) and Path(checkpoint).exists():
         raise InputError(f"{checkpoint} exists. Resume from it, overwrite it, or name another checkpoint.")
-    recipe, stepping = recipe or Recipe(), (stepping or Stepping()) if isinstance(data, Trajectories) else None
+    if old:
+        recipe, stepping, envelope, from_rest = finetuning.inherited(old, data, recipe, stepping, envelope, from_rest)
+    else:
+        recipe, stepping = recipe or Recipe(), (stepping or Stepping()) if isinstance(data, Trajectories) else None
     begun = resuming.Checkpoint.read(checkpoint, team) if checkpoint and resume else None
     if begun:
         recipe, stepping = begun.filled(recipe, "recipe"), stepping and begun.filled(stepping, "stepping")
     stepping = stepping and defaults.completed_stepping(stepping)
-    examples = Examples(data, schema_for(data, stepping), team.device, stepping.strides if stepping else 1)
+    examples = Examples(
+        data, old.schema if old else schema_for(data, stepping), team.device, stepping.strides if stepping else 1
+    )
     kind = network_class(model) if isinstance(model, str) else type(model)
-    recipe = defaults.completed(recipe, examples, budget, kind, physics is not None)
-    train, valid = begun.split(examples, recipe, seed) if begun else examples.split(recipe.validation, seed)
+    asked, recipe = recipe, defaults.completed(recipe, examples, budget, kind, physics is not None)
+    if old:
+        recipe = finetuning.gentler(asked, recipe, data.grid == old.grid and not len(focus))
+        train, valid = provenance.split(examples, old.summary, recipe.validation, seed, focus)
+    else:
+        train, valid = begun.split(examples, recipe, seed) if begun else examples.split(recipe.validation, seed)
     budget = budget.or_default(len(train) // (recipe.batch or 1))
     if not isinstance(envelope, Mapping):
         fields = [name for name, each in data.schema.outputs.items() if each.support.whole]
@@ -78,7 +96,11 @@ def fit(
     equation = None if physics is None else Equation(physics, examples, train)
     job = Job(examples, train, valid, recipe, stepping, equation, dict(envelope), from_rest, int(seed))
     require_room(job, model, team)
-    described = resuming.described(job, model, budget)
+    if old:
+        job = replace(
+            job, focus=train[np.isin(examples.table[train, 0], focus)], rehearsal=finetuning.rehearsal_for(old, job)
+        )
+    described = resuming.described(job, model, budget, old)
 
     with torch.enable_grad(), team.on_device():
         if begun:
@@ -86,23 +108,32 @@ def fit(
             del begun  # its tensors need not outlast the training
         else:
             with torch.no_grad():
-                surrogate, job = initialise(job, copy.deepcopy(model), may_skip=steps is None)
-            surrogate.summary |= described
+                if old:
+                    surrogate = finetuning.start(old, job)
+                else:
+                    surrogate, job = initialise(job, copy.deepcopy(model), may_skip=steps is None)
+            surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
             if surrogate.operator.network is None:
-                return _finished(_untrained(surrogate, budgets.clock() - started), job)
+                return _finished(_untrained(surrogate, budgets.clock() - started), job, old)
             trainer = Trainer(surrogate, job, budget, team, started)
         trainer.run(checkpoint, progress)
-        judge(trainer.surrogate.to(team.device), trainer.job.examples, train, valid)
-        return _finished(trainer.surrogate, trainer.job)
+        return _finished(trainer.surrogate, trainer.job, old)
 
 
-def _finished(surrogate: Surrogate, job: Job) -> Surrogate:
-    surrogate.to(job.examples.device).operator.requires_grad_(False)
+def _finished(surrogate: Surrogate, job: Job, old: Surrogate | None) -> Surrogate:
+    surrogate.to(job.examples.device)
+    if old:
+        finetuning.settle(surrogate, old, job)
+    elif surrogate.operator.network is not None:
+        judge(surrogate, job.examples, job.train, job.valid)
+    surrogate.operator.requires_grad_(False)
     # An equation is enforced between the frames, and at the parameters of its own cases.
     cases = job.equation and job.equation.physics.cases
     enforced = ["time", *(cases.params if cases else ())] if job.equation else []
     enforced += ["time"] * bool(surrogate.schema.memory)  # a causal model answers at its frames only
     judge_levels(surrogate, job.examples, job.train, job.valid, enforced)
+    if old and job.rehearsal:
+        finetuning.add_old_intervals(surrogate, old, job)
     return surrogate.to("cpu")
 
 
@@ -113,7 +144,7 @@ def _require_sound(
         raise InputError("fit takes a Dataset: make one with fo.Dataset(grid, inputs, outputs) or fo.read(path).")
     if not isinstance(model, str | Network):
         raise InputError(
-            f"The model is a kind such as 'fno', or a network such as fo.FNO, not a {type(model).__name__}."
+            f"The model is a kind such as 'fno', a network such as fo.FNO or a Surrogate, not a {type(model).__name__}."
         )
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 1 << 63:
         raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")

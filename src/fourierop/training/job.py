@@ -1,13 +1,14 @@
 """One training, fully described."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.recipe import Recipe, Stepping
+from fourierop.training.rehearsal import Rehearsal
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,5 @@ class Job:
     envelope: Mapping[str, str]
     from_rest: bool
     seed: int
+    focus: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # training examples that weigh more
+    rehearsal: Rehearsal | None = None

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from fourierop.bases import BASES, default_basis
+from fourierop.batch import Batch
 from fourierop.data.spectrum import suggest_modes
 from fourierop.grid import Axis, Grid
 from fourierop.physics.resampling import resample
@@ -69,9 +70,13 @@ class Hidden(NamedTuple):
 
 def sample(bare: Operator, examples: Examples, numbers: np.ndarray, most: int) -> Sample:
     """What is left to explain of these examples, beyond what an operator without weights gives."""
-    grid, pieces = examples.grid, []
-    values = grid.size * max(bare.encoder.field_channels, bare.schema.out_channels)
-    for example in map(one_pass, examples.pieces(numbers[: max(8, min(most, MOST_VALUES // values))])):
+    values = examples.grid.size * max(bare.encoder.field_channels, bare.schema.out_channels)
+    return sample_of(bare, examples.pieces(numbers[: max(8, min(most, MOST_VALUES // values))]), examples.grid)
+
+
+def sample_of(bare: Operator, batches: Iterable[Batch], grid: Grid) -> Sample:
+    pieces = []
+    for example in map(one_pass, batches):
         _, fields, units = bare.encode(example)
         left = {name: example.masked(example.outputs[name] - given) for name, given in bare(example).outputs.items()}
         targets = bare.standardised(left, example.grid).float()

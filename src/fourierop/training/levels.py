@@ -72,6 +72,15 @@ def judge_levels(
     summary["validation_range"] = [low, max(high, summary["validation_error"])]
 
 
+def error_across(
+    operator: Operator, examples: Examples, valid: np.ndarray, name: str, levels: np.ndarray, low: float, usual: float
+) -> float:
+    """In the interval from `low` to the next of the `levels`."""
+    return _errors(
+        partial(_answers, operator, examples, valid, name), levels, levels.searchsorted([low]), False, usual
+    )[0]
+
+
 def _record(summary: dict[str, Any], name: str, levels: int, doubted: list[list[float]], worst: float) -> None:
     reason = f"Its {levels} levels put the error there at {worst:.2g} or less."
     if doubted:

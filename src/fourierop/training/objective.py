@@ -18,7 +18,9 @@ from fourierop.training.symmetries import Symmetries
 from fourierop.training.team import Team
 from fourierop.training.validation import Validation, Verdict
 
+EARLY_FRAMES = 8  # later in a rollout, chaos can hide that a model still improves
 UNROLL_FROM = 0.8  # a model learns little from its own predictions until they are good
+FOCUS_SHARE = 0.25  # of the batches' examples, at least
 
 
 class Objective(nn.Module):
@@ -53,6 +55,11 @@ class Objective(nn.Module):
             cases: Batch = job.equation.draw(max(self.team.size, job.equation.physics.batch or recipe.batch or 1), rng)
             cases = cases.rows(slice(self.team.rank, None, self.team.size))
             total = total + job.equation.loss(self.operator, cases, recipe.loss)
+        if job.rehearsal is not None:
+            count = math.ceil(self.batch / 2 / self.team.size)
+            total = total + job.rehearsal.loss(
+                self.operator, count, np.random.default_rng([job.seed, 5, step, self.team.rank])
+            )
         return total
 
     def _errors(self, example: Batch) -> Tensor:
@@ -72,7 +79,9 @@ class Objective(nn.Module):
     def _shuffled(self, epoch: int) -> list[np.ndarray]:
         """An epoch's batches, each on one grid. Finer grids have smaller ones, which cost alike and weigh as much."""
         examples, rng, batches = self.job.examples, np.random.default_rng([self.job.seed, 1, epoch]), []
-        order = rng.permutation(self.job.train)
+        train, focus = self.job.train, self.job.focus
+        more = math.ceil((FOCUS_SHARE * len(train) - len(focus)) / (1 - FOCUS_SHARE)) if len(focus) else 0
+        order = rng.permutation(np.append(train, np.resize(focus, max(0, more))))
         for number, grid in enumerate(examples.data.grids):
             if len(own := order[examples.grid_of(order) == number]):
                 size = max(self.team.size, min(self.batch, math.ceil(self.batch * examples.grid.size / grid.size)))
@@ -90,7 +99,7 @@ class Objective(nn.Module):
 
     @torch.no_grad()
     def validate(self) -> tuple[float, float]:
-        """The relative error on the held-out runs, and the score that picks the best weights, with physics in it."""
+        """The relative error on the held-out runs, and the score that picks the best weights, which has every term."""
         job, validation = self.job, self.validation
         sums = np.zeros((2, validation.passes * job.examples.schema.ahead))  # by kind and frame
         if len(mine := self.team.share(validation.numbers)):
@@ -99,6 +108,10 @@ class Objective(nn.Module):
         if job.equation is not None and self.team.leads:
             cases = job.equation.draw(4 * self.batch, np.random.default_rng([job.seed, 3]))
             residual = float(job.equation.loss(self.operator, cases, job.recipe.loss))
+        if job.rehearsal is not None and self.team.leads:
+            residual += job.rehearsal.score(self.operator)
+        if len(job.focus) and self.team.leads:
+            residual += Validation(job.examples, job.focus, quick=True)(self.operator).error
         *means, residual = self.team.total([*(sums / len(validation.numbers)).ravel(), residual])
         errors, losses = (Verdict(each, np.zeros(1)) for each in np.reshape(means, (2, 1, -1)))
-        return errors.error, losses.score + residual
+        return errors.error, float(errors.errors[:, :EARLY_FRAMES].mean()), losses.score + residual

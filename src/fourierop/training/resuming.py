@@ -68,9 +68,9 @@ class Checkpoint:
                 summary["data"] = described["data"] if same else "other runs"
                 summary["recipe"] = asdict(Recipe()) | summary["recipe"]
             for name, value in described.items():
-                if summary[name] != value:
+                if summary.get(name) != value:
                     raise InputError(
-                        f"{self.path} was made with another {name}: {summary[name]}. Resume with the same, or "
+                        f"{self.path} was made with another {name}: {summary.get(name)}. Resume with the same, or "
                         "delete it to start afresh."
                     )
             job = replace(job, examples=job.examples.reading(surrogate.schema))
@@ -88,12 +88,13 @@ def _alike(one: Operator, other: Operator) -> bool:
     return len(sizes[0]) == len(sizes[1]) and np.allclose(*sizes, rtol=1e-9, atol=0)
 
 
-def described(job: Job, model: str | Network, budget: budgets.Budget) -> dict[str, Any]:
+def described(job: Job, model: str | Network, budget: budgets.Budget, old: Surrogate | None) -> dict[str, Any]:
     """What a resumed run must share with the first, as JSON gives it back."""
     examples = job.examples
     physics = job.equation and {k: v for k, v in vars(job.equation.physics).items() if k not in ("residual", "cases")}
     said = {
         "model": model if isinstance(model, str) else model.kind,
+        "start": old and {"weights": _weights_checksum(old.operator), "focus": np.sort(job.focus).tolist()},
         "seed": job.seed,  # before the data, whose split it decides
         "data": {"training": len(job.train), "validation": len(job.valid), "checksum": _checksum(examples.data)},
         "budget": asdict(budget),
@@ -119,6 +120,13 @@ def _as_in_version_1(examples: Examples, recipe: Recipe, seed: int) -> tuple[np.
     count, share = examples.runs.max() + 1, recipe.validation
     held = round(share * count) if share else min(round(0.1 * count), max(32, round(0.03 * count)))
     return examples.split(None, seed, min(max(1, held), count - 1))
+
+
+def _weights_checksum(operator: Operator) -> str:
+    crc = 0
+    for values in operator.state_dict().values():
+        crc = zlib.crc32(values.numpy(force=True).tobytes(), crc)
+    return f"{crc:08x}"
 
 
 def _checksum(data: Dataset) -> str:

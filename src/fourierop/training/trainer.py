@@ -24,6 +24,7 @@ from fourierop.training.job import Job
 from fourierop.training.objective import Objective
 from fourierop.training.soap import Soap
 from fourierop.training.team import Team
+from fourierop.training.validation import BLOWN_UP
 
 CHECKS = 25  # validations in a run, at most
 VALIDATION_SHARE = 0.07  # validation examples for each training example, at most
@@ -44,6 +45,7 @@ class State:
     recoveries: int = 0
     validated_step: int = 0
     validated_progress: float = 0.0
+    early: list[tuple[int, float]] = field(default_factory=list)  # each validation's step, and error on early frames
     curve: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -70,6 +72,7 @@ class Trainer:
         loss = team.parallel(self.objective)
         if not state.curve:
             self._validate(0.0)
+            self._review(loss, 0.0)
         with progress_bar(show_progress and team.leads) as show, interruption() as interrupted, self._graphs():
             while True:
                 mine = [budgets.clock() - self._started, state.preparing] if team.leads else [0.0, 0.0]
@@ -101,7 +104,7 @@ class Trainer:
 
     def _graphs(self) -> AbstractContextManager[None]:
         job, network = self.job, self.operator.network
-        once_a_step = job.equation is None and (job.stepping is None or job.stepping.unroll == 1)
+        once_a_step = not (job.equation or job.rehearsal) and (job.stepping is None or job.stepping.unroll == 1)
         plain = self.team.size == 1 and job.recipe.precision == "float32"
         if network is not None and self.team.device.type == "cuda" and once_a_step and plain:
             return graphed(network)
@@ -118,7 +121,7 @@ class Trainer:
         steps = state.step - state.validated_step
         if state.curve and not steps:
             return
-        error, score = self.objective.validate()
+        error, early, score = self.objective.validate()
         training = float(self._losses) / steps if steps else None
         self._losses.zero_()
         state.validated_step, state.validated_progress = state.step, progress
@@ -131,13 +134,14 @@ class Trainer:
         if state.step and not (finite and error < DIVERGED * max(1.0, state.error)):
             return self._recover(progress)
         state.curve.append({"step": state.step, "seconds": state.seconds, "loss": training, "validation": error})
+        state.early.append((state.step, early))
         if score < state.best:
             state.best, state.error = score, error
             self.surrogate.operator.load_state_dict(self.operator.state_dict())
 
     def _review(self, loss: Callable[[int, float], Tensor], progress: float) -> None:
         state, team = self.state, self.team
-        errors = {point["step"]: point["validation"] for point in state.curve}
+        errors = dict(state.early)
         if progress >= 1 or state.step not in errors:  # finished, or just recovered
             return
         review = Review(
@@ -162,11 +166,11 @@ class Trainer:
         for step in range(steps):
             loss(first + step, progress).backward()
             self.optimiser.step(self._rate(progress) * (1 - step / steps))
-        error, _ = objective.validate()
+        _, error, _ = objective.validate()
         objective.choices = choices
         self.operator.load_state_dict(weights)
         self.optimiser.restore(moments)
-        return error
+        return error if error < BLOWN_UP else BLOWN_UP  # also for NaN, which no checkpoint holds
 
     def _recover(self, progress: float) -> None:
         """Go back to the best weights, and on at a quarter of the rate."""

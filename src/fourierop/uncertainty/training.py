@@ -10,16 +10,19 @@ import torch
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import subset
 from fourierop.errors import InputError, require_choice
+from fourierop.models import NETWORKS
 from fourierop.surrogate.bands import Bands, runs_needed
+from fourierop.surrogate.loader import require_fit
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.spread import Ensemble
 from fourierop.surrogate.surrogate import Surrogate
+from fourierop.training import finetuning, plan, provenance
 from fourierop.training.budget import Budget
 from fourierop.training.examples import Examples
 from fourierop.training.fit import fit
 from fourierop.training.formulation import is_implicit
 from fourierop.training.kinship import Kinship
-from fourierop.training.recipe import Recipe
+from fourierop.training.recipe import Recipe, Stepping
 from fourierop.uncertainty.calibration import calibrate, shape
 from fourierop.uncertainty.laplace import laplace
 
@@ -45,8 +48,15 @@ def fit_with_uncertainty(
     """
     require_choice("method of uncertainty", method, METHODS)
     _require_sound(data)
-    rest, held = _split(data, runs_needed(interval), calibration, training.get("seed", 0))
-    return calibrate(fit_with_spread(rest, model, method, **training), held, interval=interval)
+    old = model if isinstance(model, Surrogate) else None
+    if len(training.get("focus", ())):
+        raise InputError("Runs in `focus` are unlike those that bands are calibrated on. Leave it out, or use fit.")
+    rest, held = _split(data, runs_needed(interval), calibration, training.get("seed", 0), old)
+    surrogate = calibrate(fit_with_spread(rest, model, method, **training), held, interval=interval)
+    if old:
+        reason = "They hold for inputs that are drawn as the runs new to this model were."
+        plan.record(surrogate.summary, "bands", "calibrated anew", reason)
+    return surrogate
 
 
 def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", **training: Any) -> Surrogate:
@@ -54,7 +64,12 @@ def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", 
     Budget(training.get("seconds"), training.get("steps"))
     surrogate = fit(data, model, **_share(training, 0.5 if method == "ensemble" else 1))
     examples = Examples(data, surrogate.schema, CPU)
-    train, valid = examples.split(surrogate.summary["recipe"]["validation"], surrogate.summary["seed"])
+    share, seed = surrogate.summary["recipe"]["validation"], surrogate.summary["seed"]
+    if isinstance(model, Surrogate):
+        train, valid = provenance.split(examples, model.summary, share, seed, training.get("focus", ()))
+        model, training = _afresh(surrogate, training)
+    else:
+        train, valid = examples.split(share, seed)
     members = []
     if method == "ensemble":
         if training.get("seconds") is None and training.get("steps") is None:  # as long again as the model took
@@ -65,6 +80,17 @@ def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", 
     surrogate.bands = Bands(spread, surrogate.schema.out_channels, len(surrogate.coverage.shapes) - 1, 0)
     shape(surrogate, examples, train, valid)
     return surrogate
+
+
+def _afresh(tuned: Surrogate, training: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """How to train a model like this one from nothing, as members that shared its start would share its errors."""
+    summary, model = tuned.summary, finetuning.kind_of(tuned)
+    own = {name: summary["constraints"][name] for name in ("envelope", "from_rest")} | {
+        "recipe": Recipe(**summary["recipe"] | {"learning_rate": None}),
+        "stepping": summary["stepping"] and Stepping(**summary["stepping"]),
+        "focus": (),
+    }
+    return summary["model"] if summary["model"] in NETWORKS else model, training | own
 
 
 def _members(surrogate: Surrogate, data: Dataset, model: Any, training: dict[str, Any]) -> list[Operator]:
@@ -93,20 +119,30 @@ def _require_sound(data: Dataset) -> None:
             raise InputError(f"The output {taken.pop()!r} has the name of a band of {name!r}. Rename it.")
 
 
-def _split(data: Dataset, needed: int, calibration: int | None, seed: int) -> tuple[Dataset, Dataset]:
-    """All times, copies and pieces of a run stay on one side."""
+def _split(
+    data: Dataset, needed: int, calibration: int | None, seed: int, old: Surrogate | None
+) -> tuple[Dataset, Dataset]:
+    """All times, copies and pieces of a run stay on one side. Runs that shaped the `old` model cannot calibrate."""
     runs = Kinship(data).groups
     runs = runs if runs.any() else np.arange(len(data))
-    count = int(runs.max()) + 1
+    free = np.unique(runs)
+    if old:
+        require_fit(old.schema, old.grid, data)
+        sums = provenance.checksums(data, old.schema)
+        trained, validated = (provenance.seen(old.summary, sums, runs, how) for how in ("trained", "validated"))
+        free = np.unique(runs[~(trained | validated)])
+    count = len(free)
     held = max(needed, min(MOST_RUNS, round(SHARE * count))) if calibration is None else calibration
     if not isinstance(held, int | np.integer) or held < needed:
         raise InputError(f"This interval needs a whole number of calibration runs, at least {needed}, not {held!r}.")
     least = held + (max(held, LEAST_TRAINING) if calibration is None else LEAST_TRAINING)
+    if count < runs.max() + 1:  # the old runs are there to train on
+        least = held + 1
     if count < least:
         raise InputError(
-            f"These bands need at least {least} runs, {held} of them for calibration, and there are {count}. "
-            "Solve more runs, or ask for a lower interval."
+            f"These bands need at least {least} runs{' new to the model' * bool(old)}, {held} of them for "
+            f"calibration, and there are {count}. Solve more runs, or ask for a lower interval."
         )
-    out = np.isin(runs, np.random.default_rng([abs(int(seed)), 7]).permutation(count)[:held])
+    out = np.isin(runs, np.random.default_rng([abs(int(seed)), 7]).permutation(free)[:held])
     rest, aside = (subset(data, np.flatnonzero(rows)) for rows in (~out, out))
     return rest, aside
