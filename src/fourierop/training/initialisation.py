@@ -35,17 +35,12 @@ LEAN_BELOW, LEAN_MARGIN = 0.15, 1.15  # a linear part that is good enough to tel
 
 
 class Start(NamedTuple):
-    """A job with its operator without weights, the ranges that it covers, and its best linear part."""
+    """A job with its operator without weights, the ranges that it covers, and the sums for its linear part."""
 
     job: Job
     plain: Operator
     ranges: dict[str, Any]
     regression: Regression
-    train: Sample
-    valid: Sample
-    linear: LinearPart
-    error: float
-    position: bool
 
 
 def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogate, Job]:
@@ -55,7 +50,9 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     """
     summary: dict[str, Any] = {}
     _record_split(summary, job)
-    job, plain, ranges, regression, train, valid, linear, error, position = _leanest(job, model, summary)
+    job, plain, ranges, regression = _leanest(job, model, summary)
+    train, valid = regression.train, regression.valid
+    linear, error, position = best_linear(job, regression, train)
     examples, recipe, grid = job.examples, job.recipe, job.examples.grid
     if position and examples.schema.fields and recipe.position is None:
         plan.record(summary, "position", True, "A fit that commutes with shifts leaves a pattern that stays put.")
@@ -108,8 +105,7 @@ def _start(job: Job, schema: Schema, model: str | Network) -> Start:
     plain, ranges = bare(job, model)
     train, valid = sample(plain, job.examples, job.train, 4096), sample(plain, job.examples, job.valid, 128)
     powers = [2.0] if job.from_rest else [0.5, 1.0] if schema.time and plain.encoder.spans[0].low == 0 else [1.0]
-    regression = Regression(job.examples, train, valid, powers)
-    return Start(job, plain, ranges, regression, train, valid, *best_linear(job, regression, train))
+    return Start(job, plain, ranges, Regression(job.examples, train, valid, powers))
 
 
 def _leanest(job: Job, model: str | Network, summary: dict[str, Any]) -> Start:
@@ -130,9 +126,10 @@ def _leanest(job: Job, model: str | Network, summary: dict[str, Any]) -> Start:
     for name, wanted, without, what in options:
         if wanted is None and (leaner := without(start.plain.schema)) != start.plain.schema:
             with suppress(InputError):
-                rich, lean = start.error, _start(job, leaner, model)
-                needed = lean.error > min(LEAN_BELOW, LEAN_MARGIN * rich + EXACT)
-                reason = f"A linear fit misses by {rich:.2g} with {what}, and by {lean.error:.2g} without."
+                lean = _start(job, leaner, model)
+                rich, poor = start.regression.rough_error(), lean.regression.rough_error()
+                needed = poor > min(LEAN_BELOW, LEAN_MARGIN * rich + EXACT)
+                reason = f"A linear fit misses by {rich:.2g} with {what}, and by {poor:.2g} without."
                 plan.record(summary, name, needed, reason)
                 start = start if needed else lean
     return start

@@ -30,7 +30,8 @@ MOST_VALUES = 1 << 23  # of the fields, and of the normal equations
 DEGREES = (0, 1, 2, 3, 5, 8, 10, 12, 16, 20, 24, 28, 32, 40)
 RIDGES = (1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
 EXACT = 2e-5  # float32 fields and their transforms allow little better
-FEW_LEVELS = 64
+FEW_LEVELS, MANY_LEVELS = 64, 256
+LOW_DEGREE, SETTLED = 3, 0.03  # an error at which higher degrees are tried only while they help
 DOUBLED_GAP = 0.25  # the weight of an error at a hidden level, whose neighbours are twice as far as a user's
 NOISY = 5.0
 
@@ -123,7 +124,7 @@ class Regression:
         Polynomials swing most near the ends, so each trial starts at the level next to one.
         """
         for scalar, (column, levels) in enumerate(zip(self.train.units.numpy().T, self.levels, strict=True)):
-            if 3 <= (n := len(levels)) <= max(FEW_LEVELS, len(column) / 2):
+            if 3 <= (n := len(levels)) <= np.clip(len(column) / 2, FEW_LEVELS, MANY_LEVELS):
                 first, level = np.arange(1, (n + 1) // 2, max(8, n // 3)), np.searchsorted(levels, column, "right") - 1
                 for out, (end, inner) in ((first, levels[:2]), (n - 1 - first, levels[:-3:-1])):
                     rows = torch.tensor(np.flatnonzero(np.isin(level, out)))
@@ -174,6 +175,11 @@ class Regression:
         part.settings["regridded"] = self._needs_own_points(part)
         self.ridges[part] = choice[2]
         return part, self.valid.error(part(self.valid.fields, self.valid.units, self.grid))
+
+    def rough_error(self) -> float:
+        """Of a quick fit, to compare what two models read."""
+        form = next(form for form in self.forms if not form["dense"]) | {"position": True, "power": self.powers[-1]}
+        return min(self._trials(self._affordable(form), highest=2))[0]
 
     def _worth_trying(self, form: dict[str, Any], power: float, leader: dict[str, Any], error: float) -> bool:
         """Forms that are exact on their frames still differ between the first two, so those get every power."""
@@ -227,17 +233,20 @@ class Regression:
         channels = self.train.fields.shape[-1] if channels is None else channels
         return LinearPart(self.grid, channels, self.train.targets.shape[-1], **form, degrees=sorted(degrees, key=sum))
 
-    def _trials(self, form: dict[str, Any]) -> Iterator[tuple[float, int, float]]:
+    def _trials(self, form: dict[str, Any], highest: int = DEGREES[-1]) -> Iterator[tuple[float, int, float]]:
         """The error of each degree and ridge, on and between the levels, until higher degrees stop helping."""
         parts = {0: self._part(form, 0)}
         for previous, degree in itertools.pairwise(DEGREES):
             part = self._part(form, degree)
-            if not self._fits(part) or part.degrees == parts[previous].degrees:
+            if degree > highest or not self._fits(part) or part.degrees == parts[previous].degrees:
                 break
             parts[degree] = part
-        judge = self._judge(parts[max(parts)])
         record: list[float] = []
+        judged = -1  # the highest degree that `judge` serves; its sums cost as the square of the terms
         for degree, part in parts.items():
+            if degree > judged:
+                judged = max(each for each in parts if each <= LOW_DEGREE or degree)
+                judge = self._judge(parts[judged])
             n, errors = part.weight.shape[1], []
             for ridge in RIDGES:
                 errors.append(judge(n, ridge))
@@ -245,7 +254,8 @@ class Regression:
                 if errors[-1] > 1.05 * min(errors):
                     break
             record.append(min(errors))
-            if record[-1] < EXACT / 10 or (degree >= 16 and min(record[-2:]) > 0.95 * min(record[:-2])):
+            ripe = degree >= 16 or (degree >= LOW_DEGREE and min(record) < SETTLED)
+            if record[-1] < EXACT / 10 or (ripe and min(record[-2:]) > 0.9 * min(record[:-2])):
                 return
 
     def _judge(self, part: LinearPart) -> Callable[[int, float], float]:

@@ -98,8 +98,8 @@ class Objective(nn.Module):
         return example._replace(inputs=inputs)
 
     @torch.no_grad()
-    def validate(self) -> tuple[float, float]:
-        """The relative error on the held-out runs, and the score that picks the best weights, which has every term."""
+    def validate(self) -> tuple[float, float, float]:
+        """The held-out error, the same on early frames, and the score that picks the best weights, with physics."""
         job, validation = self.job, self.validation
         sums = np.zeros((2, validation.passes * job.examples.schema.ahead))  # by kind and frame
         if len(mine := self.team.share(validation.numbers)):
