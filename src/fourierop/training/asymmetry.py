@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from fourierop.surrogate.operator import Operator
-from fourierop.training import loss
 from fourierop.training.examples import Example
 
 MOST_POINTS, MOST_CHANNELS = 256, 8
@@ -21,7 +20,7 @@ RIDGE = 1e-3
 
 
 class Misses(NamedTuple):
-    """At a sample of the points, relative to each run's size."""
+    """At a sample of the points, and zero on masked ones."""
 
     terms: np.ndarray  # (run, point, term)
     values: np.ndarray  # (run, point, output channel)
@@ -31,12 +30,16 @@ def asymmetry(runs: Misses, images: Misses) -> tuple[float, float]:
     """The part of the misses that changes sign, as a share of their norm, and in standard errors."""
     terms = np.concatenate([runs.terms, images.terms], axis=1)
     values = np.concatenate([runs.values, -images.values], axis=1)
+    sizes = np.linalg.norm(values, axis=(1, 2), keepdims=True)
+    weights = 1 / (sizes + 0.1 * np.median(sizes) + 1e-30)  # or a few runs would decide, and nothing be sure
+    terms, values = terms * weights, values * weights
     terms /= np.sqrt((terms**2).sum(axis=(0, 1))) + 1e-30
     grams, moments = terms.swapaxes(1, 2) @ terms, terms.swapaxes(1, 2) @ values
     others = np.linalg.solve(grams.sum(axis=0) - grams + RIDGE * np.eye(terms.shape[2]), moments.sum(axis=0) - moments)
     explained = (others * moments).sum(axis=(1, 2))
     share = np.sqrt(max(0.0, explained.sum()) / ((values**2).sum() + 1e-30))
-    return float(share), float(explained.mean() * np.sqrt(len(explained) - 1) / (explained.std() + 1e-30))
+    cosines = explained / (np.linalg.norm(terms @ others, axis=(1, 2)) + 1e-30)
+    return float(share), float(cosines.mean() * np.sqrt(len(cosines) - 1) / (cosines.std() + 1e-30))
 
 
 def misses(operator: Operator, example: Example) -> Misses:
@@ -46,8 +49,6 @@ def misses(operator: Operator, example: Example) -> Misses:
     centred = {name: each - operator.decoders[name].scale.offsets(each) for name, each in guess.items()}
     answers = operator.standardised(centred).double()
     fields = torch.cat([inputs[..., -MOST_CHANNELS:].double(), answers[..., :MOST_CHANNELS]], dim=-1)
-    sizes = torch.stack([loss.reference(operator, example, name) for name in guess]).mean(dim=(0, 2))
-    weights = torch.ones_like(values[..., :1]) if query.mask is None else query.mask[..., None]
     points = np.random.default_rng(0).permutation(grid.size)[:MOST_POINTS]
 
     def sampled(tensor: Tensor) -> np.ndarray:
@@ -62,9 +63,8 @@ def misses(operator: Operator, example: Example) -> Misses:
         angle = np.pi * axis.unit[index, None]
         factors += [np.cos(2 * angle), np.sin(2 * angle) if axis.periodic else np.cos(angle)]
     terms += [factor * each for factor in factors for each in (ones, plain)]
-    weight = sampled(weights) / sizes.cpu().numpy()[:, None, None]
-    kept = (np.where(weight > 0, each * weight, 0) for each in (np.concatenate(terms, axis=-1), sampled(values)))
-    return Misses(*kept)
+    kept = True if query.mask is None else sampled(query.mask[..., None]) > 0
+    return Misses(np.where(kept, np.concatenate(terms, axis=-1), 0), np.where(kept, sampled(values), 0))
 
 
 def _neighbours(fields: Tensor, dim: int, side: int, period: int | None) -> Tensor:

@@ -27,13 +27,13 @@ FEWEST_POINTS = 32
 LOST, MOST_MODES = 0.05, 128  # the share of an output's norm that a coarse grid may lose, and how far to look
 COARSE_UNTIL = 0.8
 TEST_EXAMPLES = 8
-NOTHING_LOST = 1e-4  # of an input's variation
+NOTHING_LOST, MOST_LOST = 1e-4, 0.5  # of an input's variation
 MISREAD = 1.25  # the error with whole inputs, over that with filtered ones
 STALL_FROM, STALLED, SETTLED = 0.15, 0.9, 0.8  # the error's ratios as the steps double, and after a trial
 
 
 class CoarseGrid(Choice):
-    """Where the filter takes something from the inputs, two signs end the coarse steps for good.
+    """It is not used if its filter takes most of an input. If that takes a part, either of two signs ends it.
 
     The model answers worse with the whole inputs than with filtered ones: it has not learned what to make of the rest.
     Or its error stalls, and not for the optimiser's noise: the outputs may depend on what it is not shown.
@@ -66,10 +66,12 @@ class CoarseGrid(Choice):
             return
         self.state["due"] = 1.9 * review.progress
         lost, whole, filtered = map(review.agreed, self._measure(self.grid))
-        left = f"It was left at step {review.step}: it filters out {lost:.2g} of an input, and"
+        left = f"It was left at step {review.step}: it filters out {lost:.1%} of an input, and"
         if lost < NOTHING_LOST:
             self.state["due"] = 1.0
             self.decide(True, f"{self._used}, which hold the inputs.")
+        elif lost > MOST_LOST:
+            self.decide(False, f"It would filter out {lost:.0%} of an input.")
         elif whole > MISREAD * filtered:
             self.decide(False, f"{left} the error was {whole:.2g} with that part against {filtered:.2g} without.")
         elif _stalled(review):

@@ -24,6 +24,7 @@ from fourierop.training.objective import Objective
 from fourierop.training.preparation import Job
 from fourierop.training.soap import Soap
 from fourierop.training.team import Team
+from fourierop.training.validation import BLOWN_UP
 
 CHECKS = 25  # validations in a run, at most
 VALIDATION_SHARE = 0.07  # validation examples for each training example, at most
@@ -70,6 +71,7 @@ class Trainer:
         loss = team.parallel(self.objective)
         if not state.curve:
             self._validate(0.0)
+            self._review(loss, 0.0)
         with progress_bar(show_progress and team.leads) as show, interruption() as interrupted, self._graphs():
             while True:
                 mine = [budgets.clock() - self._started, state.preparing] if team.leads else [0.0, 0.0]
@@ -166,7 +168,7 @@ class Trainer:
         objective.choices = choices
         self.operator.load_state_dict(weights)
         self.optimiser.restore(moments)
-        return error
+        return error if error < BLOWN_UP else BLOWN_UP  # also for NaN, which no checkpoint holds
 
     def _recover(self, progress: float) -> None:
         """Go back to the best weights, and on at a quarter of the rate."""
