@@ -43,7 +43,7 @@ def curve(model):
 def test_ctrl_c_leaves_a_model_and_resuming_equals_one_run(
     tiny_fit, data, weights, tmp_path, monkeypatch, when, stepper
 ):
-    options = {"steps": 30}
+    options = {"steps": 30, "validation": 0.5}  # enough runs that the reported error is theirs alone
     if stepper:
         frames = np.stack([np.tanh(np.roll(data.inputs["a"], n, 1) * n) for n in range(1, 5)], axis=1)
         data = fo.Trajectories(data.grid, {"u": frames}, symmetries=["negate u", "shift x"])

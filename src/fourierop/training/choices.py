@@ -19,7 +19,7 @@ class Review:
 
     step: int
     progress: float
-    errors: Mapping[int, float]  # of the validations so far, by step
+    errors: Mapping[int, float]  # of the validations so far, by step; a stepper's on the start of its rollouts
     agreed: Callable[[float], float]  # the leader's value of a measurement, as devices round differently
     # The validation error after a few steps without these choices, at a rate that falls to zero and so takes the
     # optimiser's noise out of it. The steps are then undone. None if the budget is too small for it.

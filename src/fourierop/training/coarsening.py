@@ -95,7 +95,7 @@ class CoarseGrid(Choice):
 
 
 def _stalled(review: Review) -> bool:
-    earlier = min(error for step, error in review.errors.items() if 2 * step <= review.step)
+    earlier = min((error for step, error in review.errors.items() if 2 * step <= review.step), default=math.inf)
     if review.progress < STALL_FROM or review.best < STALLED * earlier:
         return False
     settled = review.trial([])

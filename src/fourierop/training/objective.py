@@ -18,6 +18,7 @@ from fourierop.training.team import Team
 from fourierop.training.validation import Validation, Verdict
 
 UNROLL_FROM = 0.8  # a model learns little from its own predictions until they are good
+EARLY_FRAMES = 8  # later in a rollout, chaos can hide that a model still improves
 
 
 class Objective(nn.Module):
@@ -81,8 +82,8 @@ class Objective(nn.Module):
         return example._replace(query=example.query._replace(inputs=inputs))
 
     @torch.no_grad()
-    def validate(self) -> tuple[float, float]:
-        """The relative error on the held-out runs, and the score that picks the best weights, with physics in it."""
+    def validate(self) -> tuple[float, float, float]:
+        """The held-out error, the same on early frames, and the score that picks the best weights, with physics."""
         job, validation = self.job, self.validation
         sums = np.zeros((2, validation.passes * job.examples.signature.ahead))  # by kind and frame
         if len(mine := self.team.share(validation.numbers)):
@@ -93,4 +94,4 @@ class Objective(nn.Module):
             residual = float(job.equation.loss(self.operator, cases, job.recipe.loss))
         *means, residual = self.team.total([*(sums / len(validation.numbers)).ravel(), residual])
         errors, losses = (Verdict(each, np.zeros(1)) for each in np.reshape(means, (2, 1, -1)))
-        return errors.error, losses.score + residual
+        return errors.error, float(errors.errors[:, :EARLY_FRAMES].mean()), losses.score + residual

@@ -45,6 +45,7 @@ class State:
     recoveries: int = 0
     validated_step: int = 0
     validated_progress: float = 0.0
+    early: list[tuple[int, float]] = field(default_factory=list)  # each validation's step, and error on early frames
     curve: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -120,7 +121,7 @@ class Trainer:
         steps = state.step - state.validated_step
         if state.curve and not steps:
             return
-        error, score = self.objective.validate()
+        error, early, score = self.objective.validate()
         training = float(self._losses) / steps if steps else None
         self._losses.zero_()
         state.validated_step, state.validated_progress = state.step, progress
@@ -133,13 +134,14 @@ class Trainer:
         if state.step and not (finite and error < DIVERGED * max(1.0, state.error)):
             return self._recover(progress)
         state.curve.append({"step": state.step, "seconds": state.seconds, "loss": training, "validation": error})
+        state.early.append((state.step, early))
         if score < state.best:
             state.best, state.error = score, error
             self.surrogate.operator.load_state_dict(self.operator.state_dict())
 
     def _review(self, loss: Callable[[int, float], Tensor], progress: float) -> None:
         state, team = self.state, self.team
-        errors = {point["step"]: point["validation"] for point in state.curve}
+        errors = dict(state.early)
         if progress >= 1 or state.step not in errors:  # finished, or just recovered
             return
         review = Review(
@@ -164,7 +166,7 @@ class Trainer:
         for step in range(steps):
             loss(first + step, progress).backward()
             self.optimiser.step(self._rate(progress) * (1 - step / steps))
-        error, _ = objective.validate()
+        _, error, _ = objective.validate()
         objective.choices = choices
         self.operator.load_state_dict(weights)
         self.optimiser.restore(moments)
