@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from fourierop.physics.query import Query
 
 import fourierop as fo
+from fourierop.batch import Batch
 from fourierop.physics.envelope import Envelope
 from fourierop.physics.residual import Fields
 from fourierop.physics.stencils import evaluate, evaluate_often
+from fourierop.schema import Schema, Variable
+from fourierop.support import Support
 
 AXES = {
     "ends": lambda n: fo.Axis(n, -1, 2),
@@ -15,11 +17,16 @@ AXES = {
 }
 
 
+def schema_of(grid, *inputs, **more):
+    field = {role: Variable(role, Support.everywhere(grid)) for role in ("input", "output")}
+    return Schema(dict.fromkeys(inputs, field["input"]), {"u": field["output"]}, **more)
+
+
 def given(grid, function, time=None):
     """The `Fields` of a model that is an exact function of the time and the coordinates."""
-    mesh = [torch.tensor(x) for x in grid.mesh()]
-    query = Query(grid, {}, torch.tensor(time or [0.0], dtype=torch.float64), {})
-    return Fields(lambda query: {"u": function(query.spread(query.time), *mesh)}, query, 1e-3)
+    mesh = [torch.tensor(x)[..., None] for x in grid.mesh()]
+    batch = Batch(schema_of(grid, time=True), grid, {}, {}, torch.tensor(time or [0.0], dtype=torch.float64)[:, None])
+    return Fields(lambda batch: batch._replace(outputs={"u": function(batch.spread(batch.time), *mesh)}), batch, 1e-3)
 
 
 def test_stencils_do_not_wrap_round_at_walls():
@@ -70,11 +77,49 @@ def test_time_and_mixed_derivatives_and_those_of_expressions():
 
 def test_a_residual_leaves_out_dirichlet_walls_and_takes_conditions():
     grid = fo.Grid(x=fo.Axis(9, boundary=("dirichlet", "neumann")))
-    query = Query(grid, {"q": torch.tensor(grid["x"].nodes)[None]}, None, {})
+    batch = Batch(schema_of(grid, "q"), grid, {"q": torch.tensor(grid["x"].nodes).view(1, 1, -1, 1)}, {})
     physics = fo.Physics(lambda f: [f["u"], f.d("u", x=1)[:, -1]])
-    inside, flux = physics.evaluate(lambda query: {"u": query.inputs["q"] ** 2}, query, 0)
+    inside, flux = physics.evaluate(lambda batch: batch._replace(outputs={"u": batch.inputs["q"] ** 2}), batch, 0)
     np.testing.assert_allclose(inside[0], grid["x"].nodes[1:] ** 2)
     np.testing.assert_allclose(flux, [[2]])
+
+
+@pytest.mark.parametrize(("history", "ahead", "forced"), [(1, 1, True), (2, 1, True), (2, 3, False)])
+def test_a_steppers_residual_is_of_second_order_in_its_step(history, ahead, forced):
+    """u = exp(t) sin(2πx) solves u_t = u_xx − u² + q."""
+    grid, sizes = fo.Grid(x=fo.Axis(8, boundary="periodic")), []
+    whole, wave = Support.everywhere(grid), torch.tensor(np.sin(2 * np.pi * grid["x"].nodes))[:, None]
+    inputs = {"u": Variable("input", whole, reads=history)}
+    inputs |= {"q": Variable("input", whole, timing="frames", reads=history + 1)} if forced else {}
+    schema = Schema(inputs, {"u": Variable("output", whole, timing="frames")}, history=history, ahead=ahead)
+
+    def source(u):
+        return (1 + 4 * np.pi**2) * u + u**2
+
+    def residual(f):
+        q = f["q"] if forced else source(f["t"].exp() * (2 * np.pi * f["x"]).sin())
+        return f.d("u", t=1) - f.d("u", x=2) + f["u"] ** 2 - q
+
+    for step in (0.02, 0.01):
+        t = torch.tensor([[0.0], [0.5]]) + step * torch.arange(history + ahead, dtype=torch.float64)
+        u = t.exp()[..., None, None] * wave
+        states = {"u": u[:, :history]} | ({"q": source(u)} if forced else {})
+        (found,) = fo.Physics(residual).evaluate(lambda b: b, Batch(schema, grid, states, {"u": u[:, history:]}, t), 0)
+        sizes.append(float(found.norm()))
+    assert np.log2(sizes[0] / sizes[1]) == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize(("twice", "reach"), [(False, 3), (True, 4)])
+def test_cells_whose_stencil_touches_a_mask_have_no_weight(twice, reach):
+    grid = fo.Grid(x=fo.Axis(32, boundary="periodic"))
+    mask = (torch.arange(32) != 1).view(1, 1, -1, 1)
+    wave = torch.tensor(np.sin(2 * np.pi * grid["x"].nodes)).view(mask.shape)
+    u = torch.where(mask, wave, np.nan).requires_grad_()
+    physics = fo.Physics(lambda f: 1 + f["u"] + (f.d(f.d("u", x=1), x=1) if twice else f.d("u", x=2)) / (4 * np.pi**2))
+    (found,) = physics.evaluate(lambda b: b, Batch(schema_of(grid, "q"), grid, {"q": wave}, {"u": u}, None, mask), 0)
+    clear = np.abs((np.arange(32) - 1 + 16) % 32 - 16) > reach
+    np.testing.assert_allclose(found.detach()[0], clear / clear.mean() ** 0.5, atol=2e-4)
+    assert torch.autograd.grad(found.square().sum(), u)[0].isfinite().all()
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from fourierop.physics.query import Query
 
 import fourierop as fo
+from fourierop.batch import Batch
 from fourierop.training.blending import blended
 
 GRID = fo.Grid(x=fo.Axis(12))
@@ -34,16 +34,53 @@ def test_unsolved_cases_widen_the_range_of_a_parameter(tiny_fit):
     np.testing.assert_allclose(model.predict(params={"p": 3.5})["u"][0], np.sqrt(3.5 + x), rtol=0.02)
 
 
+def driven(smooth_fields, runs, seed):
+    """u' = p(t) − u², solved exactly over each interval."""
+    p = np.random.default_rng(seed).uniform(0.5, 4, (runs, 3))
+    frames = [1.2 + np.tanh(smooth_fields(GRID, runs, seed))]
+    for root in np.sqrt(p).T[..., None]:
+        frames.append(root * (frames[-1] + root * np.tanh(0.15 * root)) / (root + frames[-1] * np.tanh(0.15 * root)))
+    return fo.Trajectories(GRID, {"u": np.stack(frames, 1)}, 0.15 * np.arange(4), {"p": p})
+
+
+def test_a_residual_helps_a_stepper_with_few_runs(tiny_fit, smooth_fields):
+    data, test = driven(smooth_fields, 4, 0), driven(smooth_fields, 20, 1)
+    physics = fo.Physics(lambda f: f.d("u", t=1) + f["u"] ** 2 - f["p"], batch=16)
+    models = (tiny_fit(data, steps=150, physics=each) for each in (None, physics))
+    alone, both = (np.abs(m.rollout(test, 3, check=False)["u"] - test.outputs["u"][:, 1:]).mean() for m in models)
+    assert both < 0.7 * alone
+    for residual, said in [(lambda f: f.d("u", t=2), "velocity"), (lambda f: f.at(t=0)["u"], "no `at`")]:
+        with pytest.raises(fo.InputError, match=said):
+            tiny_fit(data, physics=fo.Physics(residual))
+
+
+def test_a_residual_helps_within_a_mask(tiny_fit):
+    """u u' = p / 2 before a hole, in which the data is NaN."""
+    x, mask = GRID["x"].nodes, np.arange(12) < 10
+
+    def exact(p):
+        return np.where(mask, np.sqrt(1 + np.outer(p, x)), np.nan)
+
+    data = fo.Dataset(GRID, outputs={"u": exact(p := np.linspace(1, 1.2, 6))}, params={"p": p}, mask=mask)
+    cases = fo.Dataset(GRID, params={"p": np.linspace(1, 4, 30)}, mask=mask)
+    physics = fo.Physics(lambda f: [f["u"] * f.d("u", x=1) - f["p"] / 2, f["u"][:, 0] - 1], cases=cases)
+    models = (tiny_fit(data, steps=150, physics=each) for each in (None, physics))
+    alone, both = (np.nanmean(np.abs(m.predict(params={"p": 3.5}, check=False)["u"] - exact(3.5))) for m in models)
+    assert both < min(0.03, alone / 2)
+    with pytest.raises(fo.InputError, match="would enforce nothing"):
+        tiny_fit(data, physics=fo.Physics(lambda f: f["u"].mean(dim=1) - 1))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_blended_cases_are_new_but_keep_ranges_and_linear_constraints(seed):
     rng = np.random.default_rng(seed)
     a = torch.tensor(np.float32(rng.lognormal(size=(10, 12))))
     a[:, -1] = 0
-    new = blended(Query(GRID, {"a": a}, None, {"wall": a[:, 0].double()}), rng, torch.tensor)
+    new = blended(Batch(None, GRID, {"a": a, "wall": a[:, 0].double()}, {}), rng, torch.tensor)
     assert torch.cdist(new.inputs["a"][:5], a).min() > 0.1
     assert 0 <= new.inputs["a"].min() <= new.inputs["a"].max() <= a.max()
     assert (new.inputs["a"][:, -1] == 0).all()
-    np.testing.assert_allclose(new.params["wall"], new.inputs["a"][:, 0], atol=1e-5)
+    np.testing.assert_allclose(new.inputs["wall"], new.inputs["a"][:, 0], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_sample_is_one_function_on_any_grid(name):
     for field, values in coarse.inputs.items():
         shared = (2, *[slice(first, None, 3)] * (values.ndim - 1))
         np.testing.assert_allclose(values[0], fine.inputs[field][shared], atol=1e-9)
-    assert {k: v[0] for k, v in coarse.params.items()} == {k: v[2] for k, v in fine.params.items()}
+    np.testing.assert_equal({k: v[0] for k, v in coarse.params.items()}, {k: v[2] for k, v in fine.params.items()})
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

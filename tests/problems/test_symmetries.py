@@ -8,6 +8,7 @@ from fourierop.problems import PROBLEMS, named
 QUICK = {"navier-stokes": {"frames": 3}, "kuramoto": {"frames": 5, "length": 22}, "composite": {"resolution": 16}}
 VARIANTS = [(name, QUICK.get(name, {})) for name in PROBLEMS] + [
     ("burgers", {"trajectory": True, "viscosity": (0.02, 0.1)}),
+    ("heater", {"moving": True, "frames": 12}),
     ("navier-stokes", {"frames": 3, "trajectory": False}),
 ]
 

@@ -68,7 +68,7 @@ class Number:
 
 
 class Timeline(NamedTuple):
-    """A schedule's `length` in values, `step` apart. The model reads the first `free`, and any other repeats the last."""
+    """A schedule's `length` in values, `step` apart. The model reads the first `free`; the last is then held."""
 
     length: int
     free: int

@@ -11,4 +11,5 @@ LABS = {
     "nozzle": "nozzle",
     "damper": "damper",
     "foundation": "foundation",
+    "heater": "heater",
 }

@@ -12,6 +12,14 @@ from fourierop.report import sections
 from fourierop.text import table
 
 
+def checks(design: Design) -> list[list[str]]:
+    """A table of the designs that the solver checked."""
+    return [["check", "by the surrogate", "by the solver", "their outputs differ by"]] + [
+        [str(n), f"{each.predicted:.4g}", f"{each.solved:.4g}", f"{each.disagreement:.2%}"]
+        for n, each in enumerate(design.rounds, 1)
+    ]
+
+
 class Routes:
     """Made when the surrogate's route begins. `lap` ends each of its stages."""
 
@@ -28,12 +36,12 @@ class Routes:
         """`runs` were solved for training. `more` holds the objective of designs to compare with."""
         lab, calls, seconds = self.lab, runs + design.solver_calls, sum(self.seconds.values())
         ours = {"objective": design.solved, "solver_calls": calls, "seconds": seconds, "stages": self.seconds}
-        checks = [
+        checked = [
             {key: getattr(each, key) for key in ("predicted", "solved", "disagreement")} for each in design.rounds
         ]
         theirs = {key: getattr(direct, key) for key in ("objective", "solver_calls", "seconds")}
         lab.surrogate = design.surrogate
-        lab.figures |= {"surrogate": ours | {"checks": checks}, "direct": theirs, "compared": dict(more)}
+        lab.figures |= {"surrogate": ours | {"checks": checked}, "direct": theirs, "compared": dict(more)}
 
         routes = [
             ["route", f"{objective}, by the solver", "solver calls", "seconds"],
@@ -45,11 +53,7 @@ class Routes:
         notes = [f"The surrogate's route: {stages}. The direct one: {direct.method}."]
         if design.at_edge:
             notes.append(f"The search stopped at the edge of what training covered in: {', '.join(design.at_edge)}.")
-        rounds = [["check", "by the surrogate", "by the solver", "their outputs differ by"]]
-        rounds += [
-            [str(n), f"{each.predicted:.4g}", f"{each.solved:.4g}", f"{each.disagreement:.2%}"]
-            for n, each in enumerate(design.rounds, 1)
-        ]
+        rounds = checks(design)
         lab.say("\n".join([*account(design.surrogate.summary), table(rounds), table(routes), *notes]))
 
         cards = {f"{objective}, by the solver": f"{design.solved:.4g}", "by the surrogate": f"{design.predicted:.4g}"}

@@ -1,6 +1,7 @@
 """A field's values or derivatives anywhere along one axis: spectral where it is periodic, local elsewhere."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -21,6 +22,18 @@ def evaluate(values: Tensor, dim: int, axis: Axis, at: np.ndarray, order: int = 
         return _spectral(lines, axis, at, order).movedim(-1, dim)
     near, weights = _stencils(axis, at, order)
     return (lines[..., torch.as_tensor(near)] * lines.new_tensor(weights)).sum(-1).movedim(-1, dim)
+
+
+def local_derivative(values: Tensor, dim: int, axis: Axis, order: int) -> Tensor:
+    """At the axis's own points, from their stencils alone even where it is periodic: a NaN spreads no further."""
+    near, weights = _own_stencils(axis, order)
+    lines = values.movedim(dim, -1)
+    return (lines[..., torch.as_tensor(near)] * lines.new_tensor(weights)).sum(-1).movedim(-1, dim)
+
+
+@lru_cache(maxsize=32)
+def _own_stencils(axis: Axis, order: int) -> tuple[np.ndarray, np.ndarray]:
+    return _stencils(axis, axis.nodes, order)
 
 
 def evaluate_often(values: Tensor, dim: int, axis: Axis, at: tuple[float, ...] | None, order: int = 0) -> Tensor:

@@ -9,6 +9,7 @@ from fourierop.problems.darcy import Darcy
 from fourierop.problems.duffing import Duffing
 from fourierop.problems.foundation import Foundation
 from fourierop.problems.generation import generate
+from fourierop.problems.heater import Heater
 from fourierop.problems.kuramoto import Kuramoto
 from fourierop.problems.navier_stokes import NavierStokes
 from fourierop.problems.nozzle import Nozzle
@@ -24,6 +25,7 @@ __all__ = [
     "Darcy",
     "Duffing",
     "Foundation",
+    "Heater",
     "Kuramoto",
     "NavierStokes",
     "Nozzle",

@@ -14,6 +14,7 @@ from fourierop.problems.damper import Damper
 from fourierop.problems.darcy import Darcy
 from fourierop.problems.duffing import Duffing
 from fourierop.problems.foundation import Foundation
+from fourierop.problems.heater import Heater
 from fourierop.problems.kuramoto import Kuramoto
 from fourierop.problems.navier_stokes import NavierStokes
 from fourierop.problems.nozzle import Nozzle
@@ -30,6 +31,7 @@ PROBLEMS: dict[str, type[Problem]] = {
     "nozzle": Nozzle,
     "damper": Damper,
     "foundation": Foundation,
+    "heater": Heater,
 }
 
 

@@ -39,7 +39,8 @@ class Problem(ABC):
     def draw(self, grid: Grid, rng: np.random.Generator) -> Case:
         """One random case: fields of shape (*points), a time or a list of them, and a number for each parameter.
 
-        Take the same numbers from `rng` whatever the grid, and a seed means the same function at any resolution.
+        A schedule has a frame axis first. Take the same numbers from `rng` whatever the grid, and a seed means the same
+        function at any resolution.
         """
 
     @abstractmethod

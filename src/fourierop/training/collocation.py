@@ -28,7 +28,7 @@ def collocated(
     bare: Operator, regression: Regression, equation: Equation, valid: np.ndarray, position: bool
 ) -> tuple[LinearPart, float] | None:
     """The linear part, and the sum of its validation error and its residual. None if it would take too long."""
-    examples, rng = equation.examples, np.random.default_rng(0)
+    examples, rng = equation.examples.reading(bare.schema), np.random.default_rng(0)
     parts = (regression.diagonal(position, degree) for degree in DEGREES)
     part = next((p for p in parts if p.weight.numel() * _cases(p) * bare.grid.size <= MOST_WORK), None)
     if part is None:
@@ -65,7 +65,7 @@ def _columns(term: Callable[[], Tensor], weights: Tensor, start: Tensor) -> Iter
 def _misses(operator: Operator, example: Batch) -> Tensor:
     guess = loss.predictions(operator, example)
     misses = operator.standardised(
-        {name: guess[name] - truth for name, truth in example.outputs.items()}, example.grid
+        {name: example.masked(guess[name] - truth) for name, truth in example.outputs.items()}, example.grid
     ).flatten(1)
     return (misses / misses.shape[1] ** 0.5).flatten()
 
