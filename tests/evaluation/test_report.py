@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import fourierop as fo
+from fourierop.report import Page, bands, inputs, numbers
 from fourierop.report.examples import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::fourierop.ExtrapolationWarning")
@@ -87,3 +88,49 @@ def test_scattered_points_are_drawn_where_they_lie_and_have_no_neighbours(tmp_pa
     np.testing.assert_array_equal(np.stack(list(example.places.values()), -1), xy[2])
     assert list(example.inputs) == ["a"]
     assert Report(evaluation, tmp_path / "r.html").picture("worst samples").width > 500
+
+
+def test_a_complex_profile_is_drawn_as_lines_of_amplitude_and_phase(answering):
+    grids = [fo.Grid(x=fo.Axis(points), y=fo.Axis(5)) for points in (9, 9, 13, 9)]
+    u = [(2 + grid["x"].unit) * np.exp(3.1j * grid["x"].unit) for grid in grids]
+    a, face = [2 * np.exp(0.2j) * each for each in u], dict.fromkeys("au", "y:stop")
+    data = fo.Dataset(grids, {"a": a}, {"u": u}, face=face, labels=list("pqrs"))
+    amplitude, phase = examples(fo.evaluate(answering(data), data), "u", [(2, 0)])
+    assert amplitude.title.startswith("amplitude of u on y:stop, sample r,")
+    assert amplitude.grid == fo.Grid(x=fo.Axis(13))
+    np.testing.assert_allclose(amplitude.guess, 2 * abs(u[2]))
+    np.testing.assert_allclose(phase.guess - phase.truth, 0.2)  # also where the prediction passes π
+
+
+def test_a_ragged_cloud_is_drawn_without_its_padding(tiny_fit):
+    x = [np.random.default_rng(seed).random(count) for seed, count in enumerate([20, 20, 20, 20, 7])]
+    equal, ragged = (fo.scattered({"x": part}, {"u": [np.sin(each) for each in part]}) for part in (x[:4], x))
+    for trained in (equal, ragged):
+        (example,) = examples(fo.evaluate(tiny_fit(trained, "kernel"), ragged), "u", [(4, 0)])
+        np.testing.assert_allclose([example.places["x"], example.truth], [x[4], np.sin(x[4])])
+
+
+def test_numbers_schedules_and_bands_are_drawn_against_time(monkeypatch):
+    rng, drawn = np.random.default_rng(0), {}
+    u, power = rng.random((60, 4, 5)), rng.random((60, 3))
+    data = fo.Trajectories(fo.Grid(x=fo.Axis(5)), {"u": u}, params={"power": power}, outputs={"top": u.max(-1)})
+    model = fo.fit_with_uncertainty(data, steps=2, recipe=fo.Recipe(width=4, depth=1, modes=2), progress=False)
+    evaluation, found, page = fo.evaluate(model, data), model.rollout(data, 3, interval=0.9), Page("")
+    for module in (bands, numbers):
+        monkeypatch.setattr(module, "banded", lambda rows: drawn.update(rows) or b"png")
+    monkeypatch.setattr(inputs, "lines", lambda *charts: drawn.update({c.title: c.series for c in charts}) or b"png")
+
+    numbers.numbers(page, evaluation, "top")
+    worst = evaluation.scores["top"].metrics["l2"].mean(1).argmax()
+    _, time, (truth, guess, half) = drawn[f"worst: top, sample {worst}"]
+    expected = [[1, 2, 3], u[worst, 1:].max(-1), found["top_upper"][worst]]
+    np.testing.assert_allclose([time, truth, guess + half], expected, rtol=1e-4)
+
+    inputs.inputs(page, evaluation, "u", [7])
+    np.testing.assert_allclose(drawn["input power"]["sample 7"], [[0, 1, 1, 2, 2, 3], power[7].repeat(2)])
+
+    bands.bands(page, evaluation, "u")
+    title, (_, _, (truth, guess, half)) = drawn.popitem()
+    sample = int(title.removeprefix("u, sample "))
+    (point,) = np.flatnonzero(u[sample, 1] == truth[0])
+    np.testing.assert_allclose(guess + half, found["u_upper"][sample, :, point], rtol=1e-4)

@@ -108,8 +108,7 @@ class Comparison:
     ) -> Compared:
         """The answers from pass `first` on. Each operator's `states` are brought up to date."""
         asked = truth._replace(outputs={}, mask=truth.mask if self.schema.mask else None)
-        if not first:
-            arguments.require_finite(asked)  # a mask that the model does not take hides nothing from it
+        arguments.require_finite(asked)  # a mask that the model does not take hides nothing from it
         guesses, halves = {}, []
         for label, operator in operators.items():
             batch = asked._replace(inputs=asked.inputs | states.get(label, {}))

@@ -49,7 +49,8 @@ def _examples(page: Page, evaluation: Evaluation, name: str) -> None:
     if evaluation.times is not None and errors.shape[1] > 1:
         sample, point = picks[0][0], (*_worst_point(found[0]), 0)
         course = np.array([[values[point] for values in each] for _, each in answers(evaluation, name, [sample])])
-        row = {f"{said}, sample {evaluation.data.label(sample)}": ("time", evaluation.times[sample], Answer(*course.T))}
+        line = evaluation.with_unit("time", "time"), evaluation.times[sample], Answer(*course.T)
+        row = {f"{said}, sample {evaluation.data.label(sample)}": line}
         page.picture(banded(row), "The band along a run, at the point of the median example's largest error.")
 
 
