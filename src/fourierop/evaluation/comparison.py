@@ -21,9 +21,9 @@ Outputs = dict[str, Tensor]
 
 
 class Compared(NamedTuple):
-    """Some frames of some runs, on the CPU. `index` places them in an array of all the (sample, scored frame)."""
+    """Some frames of some runs, on the CPU. `place` indexes them in an array of all the (sample, scored frame)."""
 
-    index: tuple[np.ndarray, np.ndarray]
+    place: tuple[np.ndarray, np.ndarray]
     truth: Batch
     guesses: dict[str, Outputs]  # the "model"'s and each baseline's
     halves: Outputs  # of the bands' widths, if there are bands
@@ -43,7 +43,7 @@ class Comparison:
             raise InputError(f"The number of steps to score is {most}, not {steps}.")
         self.frames = np.arange(history, history + steps if steps else count)
         self.doubts = surrogate.beyond_validation(len(self.frames))
-        self.interval: float | None = surrogate.bands and surrogate.summary.get("uncertainty", {}).get("interval")
+        self.interval: float | None = surrogate.summary.get("uncertainty", {}).get("interval")
         # A model that takes no mask would read a cloud's padding as points.
         self._unpad = data.grid.scattered and data.mask is not None and not self.schema.mask
 
@@ -100,7 +100,7 @@ class Comparison:
 
     def _compared(
         self,
-        index: tuple[np.ndarray, np.ndarray],
+        place: tuple[np.ndarray, np.ndarray],
         truth: Batch,
         operators: Mapping[str, Operator],
         states: dict[str, Outputs],
@@ -121,7 +121,7 @@ class Comparison:
                 k: torch.cat([last.inputs[k], last.outputs[k]], 1)[:, -history:] for k in self.schema.states
             }
         truth = truth.map(Tensor.cpu)._replace(labels=truth.labels)
-        return Compared(index, truth, guesses, _cpu(joined(asked, halves)))
+        return Compared(place, truth, guesses, _cpu(joined(asked, halves)))
 
     def _judged(self, answer: Batch, number: int) -> Batch:
         """Note what is unlike training in a pass, and give its bands' half-widths in place of its outputs."""

@@ -48,7 +48,7 @@ class Tally:
         self.spectra = np.zeros((4, 0))  # the truth, the prediction, the error, and how many examples have each shell
 
     def add(self, piece: Compared) -> None:
-        name, batch, index = self.name, piece.truth, piece.index
+        name, batch, index = self.name, piece.truth, piece.place
         truth = batch.masked(batch.outputs[name]).double()
         guesses = {label: batch.masked(each[name]).double() for label, each in piece.guesses.items() if name in each}
         guess = guesses.pop("model")
@@ -61,9 +61,9 @@ class Tally:
             for key, values in sums.items():
                 self.bands[key][index] = batch.masked(values.double().expand_as(truth)).flatten(2).sum(2).numpy()
         if not self.variable.support.ndim:
-            for key, values in {"truth": truth, "prediction": guess, "half_width": half}.items():
-                if values is not None:
-                    self.values[key][index] = values.flatten(2).numpy()
+            for key, kept in {"truth": truth, "prediction": guess, "half_width": half}.items():
+                if kept is not None:
+                    self.values[key][index] = kept.flatten(2).numpy()
         elif not batch.grid.scattered:
             self._add_spectra([truth, guess, guess - truth], batch)
 

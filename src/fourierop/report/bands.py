@@ -47,22 +47,24 @@ def _examples(page: Page, evaluation: Evaluation, name: str) -> None:
         sizes = {"size of the error": np.abs(found[0].guess - found[0].truth), "half-width of the band": found[0].half}
         page.picture(maps(grids[0], sizes), "The median sample's error and band, over the whole domain.")
     if evaluation.times is not None and errors.shape[1] > 1:
-        sample, point = picks[0][0], (*_worst_point(found[0]), 0)
-        course = np.array([[values[point] for values in each] for _, each in answers(evaluation, name, [sample])])
+        sample, point = picks[0][0], _worst_point(found[0])
+        course = np.array([[values[point][0] for values in each] for _, each in answers(evaluation, name, [sample])])
         line = evaluation.with_unit("time", "time"), evaluation.times[sample], Answer(*course.T)
         row = {f"{said}, sample {evaluation.data.label(sample)}": line}
         page.picture(banded(row), "The band along a run, at the point of the median example's largest error.")
 
 
-def _worst_point(answer: Answer) -> tuple[np.intp, ...]:
-    return np.unravel_index(np.nan_to_num(np.abs(answer.guess - answer.truth)).argmax(), answer.truth.shape)
+def _worst_point(answer: Answer) -> tuple[int, ...]:
+    misses = np.nan_to_num(np.abs(answer.guess - answer.truth))
+    return tuple(map(int, np.unravel_index(misses.argmax(), misses.shape)))
 
 
 def _line(grid: Grid, answer: Answer) -> Line:
     if grid.scattered:
         order = np.argsort(answer.guess)
         return "points, in order of prediction", np.arange(len(order)), Answer(*(values[order] for values in answer))
-    return grid.names[0], grid.axes[0].nodes, Answer(*(values[:, *_worst_point(answer)[1:]] for values in answer))
+    across = _worst_point(answer)[1:]
+    return grid.names[0], grid.axes[0].nodes, Answer(*(np.moveaxis(values, 0, -1)[across] for values in answer))
 
 
 def banded(rows: dict[str, Line]) -> bytes:

@@ -34,9 +34,9 @@ def answers(evaluation: Evaluation, name: str, samples: Sequence[int]) -> Iterat
         batch, guess = piece.truth, piece.guesses["model"][name]
         tensors = batch.outputs[name], guess, piece.halves.get(name, guess * np.nan).expand_as(guess)
         arrays = [batch.masked(each.double(), np.nan).numpy() for each in tensors]
-        runs, columns = np.broadcast_arrays(*piece.index)
+        runs, columns = np.broadcast_arrays(*piece.place)
         for place in np.ndindex(runs.shape):
-            shown = (_shown(evaluation, variable, runs[place], each[place]) for each in arrays)
+            shown = (_shown(evaluation, variable, int(runs[place]), each[place]) for each in arrays)
             yield (int(runs[place]), int(columns[place])), Answer(*shown)
 
 
