@@ -158,15 +158,14 @@ def test_calibration_runs_on_another_domain_are_refused(data):
         fo.calibrate(model, fo.Dataset(fo.Grid(x=fo.Axis(16, 0, 5)), data.inputs, data.outputs))
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the model does not record the times of picked frames")
 def test_a_file_of_another_duration_is_not_scored_in_silence(command, smooth_fields):
     a = smooth_fields(GRID, 24)
     for name, end in (("runs", 1), ("longer", 4)):
         t = np.linspace(0, end, 5)
         np.savez(name, u=a[:, None] / (1 + t[:, None] * a[:, None] ** 2), t=t, x=X)
     command("train runs.npz --input u[0] --output u[-1] TINY --out m")
-    said = command("evaluate m longer.npz", status=None)  # a refusal or a warning
-    assert any(word in said for word in ("time", "duration"))
+    command("evaluate m runs.npz")
+    assert "lies 4 in time after the start" in command("evaluate m longer.npz", status=1)
 
 
 def clouds(counts, first=0):

@@ -1,6 +1,7 @@
 """Reading later files as a model's training data was read."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,23 +10,14 @@ import xarray
 from numpy.testing import assert_array_equal
 
 import fourierop as fo
-from fourierop.io.rereading import read_like
+from fourierop.training.formulation import schema_for
 
 
 def _like(data, paths, answers=True, **options):
     """As a saved model would ask: with the reading after a trip through JSON."""
-    return read_like(
-        paths,
-        json.loads(json.dumps(data.reading)),
-        data.grid,
-        inputs=data.components(data.inputs),
-        outputs=data.components(data.outputs) if answers else {},
-        params=list(data.params),
-        time=data.time is not None,
-        mask=data.mask is not None,
-        trajectory=isinstance(data, fo.Trajectories),
-        **options,
-    )
+    reading = json.loads(json.dumps(data.reading))
+    model = SimpleNamespace(schema=schema_for(data), grid=data.grid, reading=reading, mask=None)
+    return fo.read(paths, like=model, solved=answers, **options)
 
 
 @pytest.fixture
@@ -121,3 +113,58 @@ def test_another_domain_or_shape_is_refused(trained, arrays, noise):
         _like(trained, "far.npz")
     with pytest.raises(fo.InputError, match=r"has shape \(3, 8, 5, 2, 2\)"):
         _like(trained, "vector.npz", answers=False)
+
+
+def test_an_axis_that_training_reversed_is_reversed_in_files_without_coordinates(noise):
+    a, u, x = noise(3, 8), noise(3, 8), np.linspace(1, 0, 8)
+    np.savez("train.npz", a=a, u=u, x=x)
+    np.savez("bare.npz", a=a, u=u)
+    np.savez("rising.npz", a=a[:, ::-1], u=u[:, ::-1], x=x[::-1])
+    data = fo.read("train.npz", inputs="a", outputs="u")
+    for path in ("bare.npz", "rising.npz"):
+        assert_array_equal(_like(data, path, answers=False).inputs["a"], a[:, ::-1])
+        assert_array_equal(fo.read([path, "train.npz"], inputs="a", outputs="u").outputs["u"][:3], u[:, ::-1])
+
+
+@pytest.mark.parametrize("axes", [None, "sample,x,y"])
+@pytest.mark.parametrize("shape", [(8, 8), (8, 7)])
+def test_each_files_mesh_shows_its_own_order(noise, same, shape, axes):
+    a, u = noise(2, 3, *shape)
+    x, y = np.meshgrid(*(np.linspace(0, 1, n) for n in shape), indexing="ij")
+    np.savez("ij.npz", a=a, u=u, x=x, y=y)
+    np.savez("xy.npz", a=a.swapaxes(1, 2), u=u.swapaxes(1, 2), x=x.T, y=y.T)
+    data = fo.read("ij.npz", inputs="a", outputs="u", axes=axes)
+    same(_like(data, "xy.npz"), data)
+    assert_array_equal(fo.read(["ij.npz", "xy.npz"], inputs="a", outputs="u", axes=axes).outputs["u"][3:], u)
+
+
+@pytest.mark.parametrize("answers", [True, False])
+@pytest.mark.parametrize("trained_on", [(16, "left"), (17, "ends")])
+@pytest.mark.parametrize("later", [(16, "left"), (17, "ends"), (21, "ends"), (17, "left")])
+def test_a_repeated_end_point_is_seen_with_and_without_answers(noise, trained_on, later, answers):
+    for name, (points, placement) in {"train": trained_on, "later": later}.items():
+        phase = 2 * np.pi * fo.Axis(points, placement=placement).nodes + noise(5, 1)
+        np.savez(name, a=np.sin(phase), u=np.cos(phase))
+    data = fo.read("train.npz", inputs="a", outputs="u", boundary="periodic")
+    assert _like(data, "later.npz", answers).grid["x"] == fo.Axis(later[0], 0, 1, "periodic", later[1])
+
+
+def test_complex_files_are_read_as_the_model_was_trained(noise, same):
+    np.savez("d.npz", a=noise(3, 8), z=noise(3, 8) + 1j * noise(3, 8))
+    np.savez("real.npz", a=noise(3, 8), z=noise(3, 8))
+    for outputs in ("z", ["z.real", "z.imag"]):
+        data = fo.read("d.npz", inputs="a", outputs=outputs)
+        same(_like(data, "d.npz"), data)
+
+
+def test_a_version_1_reading_still_serves(trained, same):
+    kept = ("summary", "axes", "axes_from", "time", "frames", "mask", "stride", "unstrided", "domains")
+    trained.reading = {key: trained.reading[key] for key in kept}
+    same(_like(trained, "train.mat"), trained)
+
+
+def test_flags_may_repeat_the_model_but_not_contradict_it(trained, same):
+    same(_like(trained, "train.mat", inputs="a", boundary="periodic,free"), trained)
+    for flags in ({"inputs": "u"}, {"boundary": "free"}, {"extent": "0:2"}, {"face": "a=y:start"}):
+        with pytest.raises(fo.InputError, match="model"):
+            _like(trained, "train.mat", **flags)

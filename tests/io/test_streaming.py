@@ -40,7 +40,10 @@ def test_any_batch_equals_the_one_from_memory(kind, noise, hdf5, matlab73, monke
     lazy = fo.read("*", **options)
     assert all(isinstance(field, views.View) for field in (lazy.inputs["a"], lazy.outputs["u[1::2]"], lazy.mask))
     for examples in (np.arange(14), np.array([13, 2, 2, 7, 0, 8, 1]), np.array([5]), np.arange(0)):
-        np.testing.assert_equal(vars(lazy.batch(examples)), vars(loaded.batch(examples)))
+        runs, frames = np.divmod(examples, lazy.frames)
+        assert_array_equal(lazy.outputs["u[1::2]"][runs, frames], loaded.outputs["u[1::2]"][runs, frames])
+        assert_array_equal(lazy.inputs["a"][runs], loaded.inputs["a"][runs])
+        assert_array_equal(lazy.mask_of(runs), loaded.mask_of(runs))
     assert_array_equal(lazy.outputs["u[1::2]"][np.array([6, 0, 6])], loaded.outputs["u[1::2]"][[6, 0, 6]])
 
 
@@ -67,14 +70,15 @@ def test_a_file_that_is_cut_short_during_training_is_reported(noise, streamed):
     data = fo.read("u.npy", trajectory="u", axes="sample,time,x")
     Path("u.npy").write_bytes(Path("u.npy").read_bytes()[:500])
     with pytest.raises(fo.InputError, match="cut short"):
-        data.batch(np.array([19]))
+        data.outputs["u"][np.array([4]), np.array([3])]
 
 
 PEAK = """
 import re, sys, numpy as np, fourierop as fo
 data = fo.read(sys.argv[1], inputs="u[0]", outputs="u[1:]", axes="sample,time,x,y", stride=2)
 for examples in np.random.default_rng(0).integers(data.examples, size=(100, 32)):
-    data.batch(examples)
+    runs, frames = np.divmod(examples, data.frames)
+    data.inputs["u[0]"][runs], data.outputs["u[1:]"][runs, frames]
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 

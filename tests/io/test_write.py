@@ -28,6 +28,29 @@ CASES = {
     "trajectories": lambda noise: fo.Trajectories(LINE, {"u": noise(3, 4, 8)}, inputs={"a": noise(3, 8)}),
     "one sample": lambda noise: fo.Dataset(LINE, {"a": noise(1, 8)}, {"u": noise(1, 1, 8)}, [0.5], {"nu": 1}),
     "parameters only": lambda noise: fo.Dataset(LINE, outputs={"u": noise(3, 8)}, params={"nu": noise(3)}),
+    "faces and numbers": lambda noise: fo.Dataset(
+        WALLED,
+        {"flux": noise(3, 6), "k": noise(3, 5)},
+        {"u": noise(3, 5, 6), "peak": noise(3), "force": noise(3, 2)},
+        axes={"k": "sample,r", "force": "sample,channel"},
+        face={"flux": "r:stop"},
+    ),
+    "no whole field": lambda noise: fo.Dataset(WALLED, {"q": noise(3, 6)}, {"peak": noise(3)}, face={"q": "r:stop"}),
+    "forced": lambda noise: fo.Trajectories(
+        LINE, {"u": noise(3, 4, 8)}, params={"p": noise(3, 3)}, inputs={"q": noise(3, 4, 8)}, outputs={"d": noise(3, 4)}
+    ),
+    "schedule to a field": lambda noise: fo.Dataset(LINE, {}, {"u": noise(3, 8)}, np.arange(5), {"p": noise(3, 5)}),
+    "unsolved schedules": lambda noise: fo.Dataset(LINE, time=np.arange(5), params={"p": noise(3, 4)}),
+    "complex": lambda noise: fo.Dataset(LINE, {"a": noise(3, 8) + 0j}, {"z": noise(3, 8) + 1j * noise(3, 8)}),
+    "labels and units": lambda noise: fo.Dataset(
+        LINE, {"a": noise(3, 8)}, {"u": noise(3, 8)}, noise(3), labels=["b", "a", "é"], units={"u": "K", "time": "s"}
+    ),
+    "resolutions": lambda noise: fo.Dataset(
+        [LINE.resized([n]) for n in (8, 16, 16, 8, 8)],
+        outputs={"u": [noise(n) for n in (8, 16, 16, 8, 8)], "peak": noise(5)},
+        params={"nu": noise(5)},
+        labels="abcde",
+    ),
     "questions": lambda noise: fo.Dataset(LINE, {"a": noise(3, 8)}, time=noise(3, 2)),
 }
 
@@ -40,6 +63,7 @@ def test_round_trip(noise, same, case, path):
     found = fo.read(path)
     same(found, data)
     assert (found.walls, found.symmetries) == (data.walls, data.symmetries)
+    np.testing.assert_equal(found.labels, data.labels)
     assert json.loads(json.dumps(found.reading)) == found.reading
     assert [entry.name for entry in Path().iterdir()] == [path]
 
@@ -50,6 +74,13 @@ def test_streamed_data_can_be_written(noise, same, streamed, path):
     fo.write(data, "first.h5")
     fo.write(fo.read("first.h5"), path)
     same(fo.read(path), data)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_version_2_is_written_only_where_it_is_needed(noise, case):
+    fo.write(CASES[case](noise), "d.npz")
+    old = ("everything", "names of coordinates", "trajectories", "one sample", "parameters only", "questions")
+    assert json.loads(np.load("d.npz")["fourierop"].item())["version"] == (1 if case in old else 2)
 
 
 def test_options_replace_what_the_file_says(noise):

@@ -22,9 +22,7 @@ def calibrate(
     """Size a model's error bands anew, on runs that it was not trained on."""
     options.require_writable(out, overwrite, [model, *files])
 
-    from fourierop.cli import later
-
-    surrogate = later.loaded(model, device)
-    data = later.read_for(surrogate, files, answers=True, axes=axes, stride=stride)
+    surrogate = options.loaded(model, device)
+    data = fo.read(files, like=surrogate, solved=True, axes=axes, stride=stride)
     fo.calibrate(surrogate, data, interval=interval).save(out)
     typer.echo(f"Wrote {out}, with bands calibrated on {data.samples} samples.")

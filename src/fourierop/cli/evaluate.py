@@ -28,10 +28,8 @@ def evaluate(
         options.require_writable(report, overwrite, [model, *files])
     values = options.values(time, params)
 
-    from fourierop.cli import later
-
-    surrogate = later.loaded(model, device)
-    data = later.read_for(surrogate, files, answers=True, values=values, axes=axes, stride=stride)
+    surrogate = options.loaded(model, device)
+    data = fo.read(files, like=surrogate, solved=True, values=values, axes=axes, stride=stride)
     evaluation = fo.evaluate(surrogate, data, steps=steps)
     typer.echo(json.dumps(evaluation.figures, indent=2) if as_json else str(evaluation))
     if report:

@@ -27,6 +27,7 @@ def explore(
     params: options.Params = None,
     mask: options.Mask = None,
     axes: options.Axes = None,
+    face: options.Faces = None,
     boundary: options.Boundary = None,
     placement: options.Placement = None,
     extent: options.Extent = None,

@@ -19,6 +19,7 @@ def inspect(
     trajectory: options.Trajectory = None,
     mask: options.Mask = None,
     axes: options.Axes = None,
+    face: options.Faces = None,
     boundary: options.Boundary = None,
     placement: options.Placement = None,
     extent: options.Extent = None,
@@ -75,8 +76,17 @@ def dataset_lines(data: dict[str, Any]) -> Iterator[str]:
         yield "Times: {:g} to {:g}".format(*data["time"])
     for axis in data["grid"]:
         yield "Axis {name}: {points} points on [{start:g}, {stop:g}], {boundary}, placement {placement}".format(**axis)
-    results = "Trajectory" if data["trajectory"] else "Outputs"
-    for title, names in (("Inputs", data["inputs"]), ("Parameters", data["params"]), (results, data["outputs"])):
+    if data["other_grids"]:
+        yield "Other resolutions: " + ", ".join(" x ".join(map(str, shape)) for shape in data["other_grids"])
+    listed = {
+        "Inputs": data["inputs"],
+        "Parameters": data["params"],
+        "Schedules": data["schedules"],
+        "Trajectory": data["states"],
+        "Outputs": [name for name in data["outputs"] if name not in data["states"]],
+        "Faces": [f"{name} on {face}" for name, face in data["faces"].items()],
+    }
+    for title, names in listed.items():
         if names:
             yield f"{title}: {', '.join(names)}"
     if data["walls"]:

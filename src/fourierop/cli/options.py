@@ -1,6 +1,6 @@
 """The flags that the commands share.
 
-Those for reading data pass to `read` and `read_like` as they are: the library takes these spellings, and None for a
+Those for reading data pass to `read` as they are: the library takes these spellings, and None for a
 flag that was left out. Declare one as `inputs: Inputs = None`.
 """
 
@@ -9,11 +9,14 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fourierop.errors import InputError
+
+if TYPE_CHECKING:
+    from fourierop.surrogate.surrogate import Surrogate
 
 
 def _flag(name: str, metavar: str, help: str) -> Any:
@@ -28,16 +31,21 @@ Files = Annotated[
         show_default=False,
     ),
 ]
-Inputs = Annotated[list[str] | None, _flag("--input", "NAME", "An input field; u[0] is u's first frame. Repeats.")]
-Outputs = Annotated[list[str] | None, _flag("--output", "NAME", "An output field; u[-1] is u's last frame. Repeats.")]
+Inputs = Annotated[
+    list[str] | None, _flag("--input", "NAME", "An input field, fixed or timed; u[0] is u's first frame. Repeats.")
+]
+Outputs = Annotated[
+    list[str] | None, _flag("--output", "NAME", "An output field or number; u[-1] is u's last frame. Repeats.")
+]
 Time = Annotated[str | None, _flag("--time", "NAME", "The array of times, one for each sample or for each frame.")]
-Params = Annotated[list[str] | None, _flag("--param", "NAME", "An array with one number for each sample. Repeats.")]
+Params = Annotated[list[str] | None, _flag("--param", "NAME", "One number, or one schedule, for each sample. Repeats.")]
 Trajectory = Annotated[list[str] | None, _flag("--trajectory", "NAME", "A field to learn time stepping of. Repeats.")]
 Mask = Annotated[str | None, _flag("--mask", "NAME", "An array that is 1 on the cells that count, or FIELD.finite.")]
 Axes = Annotated[
     list[str] | None,
     _flag("--axes", "AXES", "What each axis holds, as in sample,time,x,y,channel; u=sample,x for one field. Repeats."),
 ]
+Faces = Annotated[list[str] | None, _flag("--face", "NAME=AXIS:END", "An array on a wall: flux=y:start. Repeats.")]
 Boundary = Annotated[
     str | None,
     _flag("--boundary", "KINDS", "periodic, dirichlet, neumann or free, for all axes or each; dirichlet:free mixes."),
@@ -52,12 +60,25 @@ Walls = Annotated[
 Symmetries = Annotated[
     list[str] | None, _flag("--symmetry", "CHANGE", "A symmetry of the problem, as in 'mirror x, negate u'. Repeats.")
 ]
-READING = "inputs outputs time params trajectory mask axes boundary placement extent stride walls symmetries".split()  # noqa: SIM905
+READING = (
+    *("inputs", "outputs", "time", "params", "trajectory", "mask", "axes", "face"),
+    *("boundary", "placement", "extent", "stride", "walls", "symmetries"),
+)
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `train` wrote.", show_default=False)]
 Results = Annotated[Path, typer.Option("--out", help="The file to write: .npz, .h5 or .hdf5.", show_default=False)]
 TimeValues = Annotated[str | None, _flag("--time", "T,...", "The times, in place of the file's.")]
 ParamValues = Annotated[list[str] | None, _flag("--param", "NAME=NUMBER", "In place of the file's value. Repeats.")]
+Points = Annotated[str | None, _flag("--points", "N,...", "Give the outputs on this many points, on all axes or each.")]
+At = Annotated[
+    list[str] | None,
+    _flag("--at", "X,...|FILE", "Give the outputs at a point, or at the rows of a .npy or .csv file. Repeats."),
+]
+Interval = Annotated[
+    float | None,
+    _flag("--interval", "SHARE", "Add NAME_lower and NAME_upper, which hold this share of the true values, as in 0.9."),
+]
+WholeField = Annotated[bool, typer.Option("--whole-field", help="The bands hold that share of whole fields.")]
 Seconds = Annotated[float | None, typer.Option(help="Train for this long.", show_default=False)]
 Steps = Annotated[
     int | None, typer.Option(help="Train for this many steps, which repeats exactly.", show_default=False)
@@ -71,6 +92,13 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file i
 def reading(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that `read` takes."""
     return {name: arguments[name] for name in READING}
+
+
+def loaded(model: Path, device: str | None) -> "Surrogate":
+    from fourierop.surrogate.surrogate import load
+    from fourierop.training.team import Team
+
+    return load(model, Team(device).device)
 
 
 def require_writable(out: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
@@ -118,7 +146,7 @@ def resized(grid: Any, points: str) -> Any:
 
 
 def values(time: str | None = None, params: list[str] | None = None) -> dict[str, list[float]]:
-    """`--time 0.1,0.2 --param nu=0.02` as the `values` that `read_like` takes."""
+    """`--time 0.1,0.2 --param nu=0.02` as the `values` that `read` takes."""
     given = {} if time is None else {"time": numbers("--time", time)}
     for text in params or []:
         name, _, value = text.rpartition("=")

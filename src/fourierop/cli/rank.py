@@ -27,13 +27,13 @@ def rank(
     """Choose which of a file's candidates to solve next, and write them, best first. The model needs --uncertainty."""
     options.require_writable(out, overwrite, [model, *files, *(solved or [])])
 
-    from fourierop.cli import later
     from fourierop.data.subsets import subset
+    from fourierop.io.writing import require_format
 
-    later.require_format(out)
-    surrogate = later.loaded(model, device)
-    candidates = later.read_for(surrogate, files, answers=False, axes=axes, stride=stride)
-    done = later.read_for(surrogate, solved, answers=False, stride=stride) if solved else None
+    require_format(out)
+    surrogate = options.loaded(model, device)
+    candidates = fo.read(files, like=surrogate, solved=False, axes=axes, stride=stride)
+    done = fo.read(solved, like=surrogate, solved=False, stride=stride) if solved else None
     chosen = fo.rank(surrogate, candidates, count, solved=done)
     fo.write(subset(candidates, chosen), out)
     if as_json:

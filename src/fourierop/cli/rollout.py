@@ -1,10 +1,12 @@
 """`fourierop rollout`."""
 
 import math
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import fourierop as fo
 from fourierop.cli import options
 from fourierop.errors import InputError
 
@@ -19,31 +21,39 @@ def rollout(
     params: options.ParamValues = None,
     axes: options.Axes = None,
     stride: options.Stride = None,
+    points: options.Points = None,
+    at: options.At = None,
+    interval: options.Interval = None,
+    whole_field: options.WholeField = False,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Step a model through time from a file's first frames. Writes the new frames only."""
-    options.require_writable(out, overwrite, [model, *files])
+    """Step a model through time from a file's first frames, under its schedules. Writes the new frames only."""
+    options.require_writable(out, overwrite, [model, *files, *map(Path, at or [])])
     values = options.values(None, params)
     if step is not None and not 0 < step < math.inf:
         raise InputError(f"--step must be above zero, not {step:g}.")
 
     import numpy as np
 
-    from fourierop.cli import later
-    from fourierop.evaluation.cases import first_frames
+    from fourierop.cli import results
+    from fourierop.io.writing import require_format
 
-    later.require_format(out)
-    surrogate = later.loaded(model, device)
-    signature = surrogate.signature
-    if not signature.history:
+    require_format(out)
+    surrogate = options.loaded(model, device)
+    schema = surrogate.schema
+    if not schema.history:
         raise InputError("This model does not step in time. Use `fourierop predict`, or train with --trajectory.")
-    data = later.read_for(surrogate, files, answers=False, values=values, axes=axes, stride=stride)
+    data = fo.read(files, like=surrogate, solved=False, values=values, axes=axes, stride=stride)
     assert data.time is not None
     if start < 0:
-        start += data.time.shape[1] - signature.history + 1
-    size = step or signature.step or 1.0
-    inputs = first_frames(signature, data, start=start, step=size)
-    fields = surrogate.rollout(inputs, steps, data.params, step=step, mask=data.mask, grid=data.grid)
-    times = data.time[:, start + signature.history - 1, None] + size * np.arange(1, steps + 1)
-    typer.echo(later.write_results(out, fields, data.grid, times, framed=True))
+        start += data.time.shape[1] - schema.history + 1
+    for name, numbers in values.items():
+        if name in schema.forcing and len(numbers) == 1:  # it holds beyond the file's frames
+            data.params[name] = np.broadcast_to(numbers, (len(data), max(0, start + schema.history + steps)))
+    where = results.places(data, points, at, steps)
+    fields = surrogate.rollout(
+        data, steps, step=step, start=start, at=where, interval=interval, whole_field=whole_field
+    )
+    times = data.time[:, start + schema.history - 1, None] + (step or schema.step or 1.0) * np.arange(1, steps + 1)
+    typer.echo(results.write(out, fields, schema, data.grid if where is None else where, times, framed=True))

@@ -19,7 +19,7 @@ from fourierop.errors import InputError
 from fourierop.text import plain
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
-MODELS = "fno, factorized, u-shaped, transform-once, laplace, learned-basis or kernel."
+MODELS = "fno (the default), factorized, u-shaped, transform-once, laplace, learned-basis or kernel."
 
 
 def _recipe(help: str) -> Any:
@@ -44,13 +44,17 @@ def train(
     trajectory: options.Trajectory = None,
     mask: options.Mask = None,
     axes: options.Axes = None,
+    face: options.Faces = None,
     boundary: options.Boundary = None,
     placement: options.Placement = None,
     extent: options.Extent = None,
     stride: options.Stride = None,
     walls: options.Walls = None,
     symmetries: options.Symmetries = None,
-    model: Annotated[str, typer.Option(help=MODELS)] = "fno",
+    model: Annotated[str | None, typer.Option(help=MODELS, show_default=False)] = None,
+    old: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Go on from this model, and read the files like it.")
+    ] = None,
     seconds: options.Seconds = None,
     steps: options.Steps = None,
     seed: options.Seed = 0,
@@ -69,6 +73,8 @@ def train(
     scalars: Annotated[str | None, _recipe("how time and parameters enter: gates or channels.")] = None,
     cosines: Annotated[int | None, _recipe("time enters as this many cosines.")] = None,
     period: Annotated[float | None, _recipe("the period of the slowest cosine.")] = None,
+    implicit: Annotated[bool | None, _recipe("a schedule's value at a frame acts on that same frame.")] = None,
+    clock: Annotated[bool | None, _recipe("tell a causal model the time.")] = None,
     loss: Annotated[str | None, _recipe("relative or mse.")] = None,
     slopes: Annotated[float | None, _recipe("the weight of the slopes' error in the loss.")] = None,
     optimiser: Annotated[str | None, _recipe("soap or adam.")] = None,
@@ -103,7 +109,7 @@ def train(
     """
     given = dict(locals())
     checkpoint = Path(f"{out}.checkpoint")
-    replaces = _require_room(out, checkpoint, files, resume, overwrite)
+    replaces = _require_room(out, checkpoint, [*files, *filter(None, [old])], resume, overwrite)
     given["modes"] = modes and options.counts("--modes", modes)
     given["basis"] = basis.split(",") if basis and "," in basis else basis
     given["schedule"] = int(schedule) if schedule and schedule.isdecimal() else schedule
@@ -117,18 +123,21 @@ def train(
     from fourierop.io.inspection import described
 
     recipe, stepping = _settings(fo.Recipe, given), _settings(fo.Stepping, given)
-    _require_sound(model, seconds, steps)
+    if old and model:
+        raise InputError("--from goes on with the old model's kind. Leave --model out.")
+    _require_sound(model or "fno", seconds, steps)
     bands = {name: given[name] for name in ("method", "interval", "calibration") if given[name] is not None}
     if bands and not uncertainty:
         raise InputError(f"--{next(iter(bands))} describes error bands. Add --uncertainty, or leave it out.")
-    data = fo.read(files, **options.reading(given))
+    earlier = old and fo.load(old)
+    data = fo.read(files, like=earlier, solved=True, **options.reading(given))
     say("\n".join(dataset_lines(described(data))))
     if resume and not checkpoint.exists():
         say(f"There is no checkpoint {checkpoint}, so training starts afresh.")
     other_run = None if resume else _identity(checkpoint)
     surrogate = (fo.fit_with_uncertainty if uncertainty else fo.fit)(
         data,
-        model,
+        earlier or model or "fno",
         seconds=seconds,
         steps=steps,
         seed=seed,

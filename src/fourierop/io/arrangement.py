@@ -8,8 +8,8 @@ import numpy as np
 from fourierop.errors import InputError
 from fourierop.grid import POINT
 from fourierop.io import coordinates
+from fourierop.io.flags import Axes, spatial
 from fourierop.io.selection import Part, Selection
-from fourierop.io.spellings import Axes, spatial
 from fourierop.io.stored import Contents
 from fourierop.io.views import Piece, View
 
@@ -17,10 +17,18 @@ from fourierop.io.views import Piece, View
 class Arrangement:
     """The fields' shared points, samples and frames. `fields[0]` leads: its files hold the samples.
 
-    `taken` names the arrays that are not coordinates, whatever they are called.
+    `taken` names the arrays that are not coordinates, whatever they are called. `descending` names the axes along
+    which values are stored backwards, should no file have coordinates to say so.
     """
 
-    def __init__(self, files: Sequence[Contents], fields: Sequence[Selection], space: Axes, taken: Collection[str]):
+    def __init__(
+        self,
+        files: Sequence[Contents],
+        fields: Sequence[Selection],
+        space: Axes,
+        taken: Collection[str],
+        descending: Collection[str] = (),
+    ) -> None:
         self.files, self.fields, self.space, self.taken = files, fields, space, taken
         self.used = {part.file for field in fields for part in field.parts}
         self._lines: dict[tuple[Contents, str], np.ndarray | None] = {}
@@ -30,11 +38,31 @@ class Arrangement:
                 if field.role != "mask" and (count := part.length("sample")):
                     self.counts.setdefault(part.file, count)
         self.counts = dict.fromkeys(self.used, 1) | self.counts
-        self.samples = sum(self.counts[part.file] for part in fields[0].parts)
-        self.shape = {axis: self._points(axis) for axis in space}
+        self.lead_files = [part.file for part in fields[0].parts] if fields else list(files)
+        self.samples = sum(self.counts.get(file, 0) for file in self.lead_files)
+        # Where other files hold more runs, on other grids: how many there are in all, and which are these.
+        self.total = self.samples
+        self.window: slice | np.ndarray = slice(None)
+        self.shape = {axis: self._points(axis) for axis in space}  # 0 where nothing says
+        self.descending = [axis for axis in space if self._descends(axis, axis in descending)]
         for field in fields:
             if field.role == "mask":
                 field.parts = self.beside(field)
+
+    def _descends(self, axis: str, otherwise: bool) -> bool:
+        parts = (part for field in self.fields for part in field.parts if not part.file.grid)
+        return next((bool(x[0, 0] > x[0, -1]) for p in parts if (x := self._line(p, axis)) is not None), otherwise)
+
+    def stored_name(self, axis: str) -> str:
+        """What the leading file calls an axis."""
+        parts = (field.parts[0] for field in self.fields if axis in field.parts[0].axes)
+        return next((part.stored.axes[part.axes.index(axis)] for part in parts if part.stored.axes), axis)
+
+    def _lone_line(self, axis: str) -> np.ndarray | None:
+        """The coordinates of an axis that no field varies along, such as the one across a face."""
+        if any(axis in part.axes for field in self.fields for part in field.parts) or axis == POINT:
+            return None
+        return next((x for file in self.lead_files if (x := self._checked_line(file, axis, None)) is not None), None)
 
     def _points(self, axis: str) -> int:
         found: dict[int, str] = {}
@@ -42,10 +70,10 @@ class Arrangement:
             for part in field.parts:
                 described = f"{field.array!r} {part.stored.shape} in {part.file.path} as {','.join(part.axes)}"
                 # A declared layout may leave out an axis along which the field is constant.
-                constant = part.stored.axes is not None and (part.length(axis) or 1) == 1
-                if not set(spatial(part.axes)) <= set(self.space) or not (constant or axis in part.axes):
+                constant = (part.stored.axes is not None or axis not in field.space) and (part.length(axis) or 1) == 1
+                if not set(spatial(part.axes)) <= set(field.space) or not (constant or axis in part.axes):
                     raise InputError(
-                        f"Reading {described} does not give the spatial axes {', '.join(self.space)}. "
+                        f"Reading {described} does not give the spatial axes {', '.join(field.space)}. "
                         f"Name its axes with --axes {field.array}=..."
                     )
                 if not constant:
@@ -53,14 +81,14 @@ class Arrangement:
         if len(found) > 1:
             listed = " but ".join(f"{n} for {described}" for n, described in found.items())
             raise InputError(f"The numbers of points on axis {axis!r} differ: {listed}. Check --axes, or resample.")
-        return next(iter(found), 1)
+        return next(iter(found), 0 if (x := self._lone_line(axis)) is None else x.shape[1])
 
     def nodes(self, axis: str) -> np.ndarray | None:
         """The increasing coordinates of an axis as rows: one row, or one for each sample if they differ."""
-        found = [(p, x) for field in self.fields for p in field.parts if (x := self._line(p, axis)) is not None]
-        if not found:
+        lines = [self._lone_line(axis), *(self._line(part, axis) for field in self.fields for part in field.parts)]
+        if not (found := [x for x in lines if x is not None]):
             return None
-        rows = [x if x[0, 0] < x[0, -1] else x[:, ::-1] for _, x in found]
+        rows = [x if x[0, 0] < x[0, -1] else x[:, ::-1] for x in found]
         alike = all(len(x) == 1 and coordinates.same(x[0], rows[0][0]) for x in rows)
         return rows[0] if alike else np.concatenate(rows)
 
@@ -77,14 +105,14 @@ class Arrangement:
                 return x
         return None
 
-    def _checked_line(self, file: Contents, name: str, points: int) -> np.ndarray | None:
+    def _checked_line(self, file: Contents, name: str, points: int | None) -> np.ndarray | None:
         if file.grid is not None:
             return file.grid[name].nodes[None] if name in file.grid.names else None
         stored = coordinates.coordinate_array(file, name, self.taken)
         if stored is None or (found := coordinates.lines(stored)) is None:
             return None
         x = found[0]
-        if x.shape[1] != points:
+        if points and x.shape[1] != points:
             raise InputError(
                 f"{file.path} has {x.shape[1]} coordinates for {name!r}, but that axis has {points} points. "
                 "Check the order in --axes, or call the axis something else there to leave the coordinates out."
@@ -95,7 +123,7 @@ class Arrangement:
 
     def beside(self, selection: Selection) -> list[Part]:
         """The parts of a mask or a scalar that go with the samples, where input and output files both hold it."""
-        lead = [part.file for part in self.fields[0].parts]
+        lead = self.lead_files if self.fields else []
         own = [part for part in selection.parts if part.file in lead]
         if own and len(own) < len(lead):
             lacking = next(file for file in lead if file not in {part.file for part in own})
@@ -123,20 +151,21 @@ class Arrangement:
             components = count if count > 1 or (part.file.grid is not None and "channel" in part.axes) else 0
         if count != max(1, components):
             raise InputError(f"{field.name!r} has {count} components, but the model takes {max(1, components)}.")
-        sizes = [len(range(0, self.shape[axis], stride.get(axis, 1))) for axis in self.space]
+        sizes = [len(range(0, self.shape[axis], stride.get(axis, 1))) for axis in field.space]
         if framed:
-            return View(pieces, ("time", *self.space), [frames.pop(), *sizes], components)
-        return View(pieces, self.space, sizes, components)
+            return View(pieces, ("time", *field.space), [frames.pop(), *sizes], components)
+        return View(pieces, field.space, sizes, components)
 
     def _piece(self, field: Selection, part: Part, stride: Mapping[str, int]) -> Piece:
         axes, kept = list(part.axes), [range(n) for n in part.stored.shape]
         for i, axis in enumerate(part.axes):
             if axis in self.space:
                 x = self._line(part, axis)
-                kept[i] = kept[i][:: -1 if x is not None and x[0, 0] > x[0, -1] else 1][:: stride.get(axis, 1)]
+                backwards = axis in self.descending if x is None else x[0, 0] > x[0, -1]
+                kept[i] = kept[i][:: -1 if backwards else 1][:: stride.get(axis, 1)]
             elif axis == "time":
                 kept[i] = frames_of(field, len(kept[i]))
-                if isinstance(field.pick, int) or field.role in ("input", "mask"):
+                if isinstance(field.pick, int) or field.role == "mask" or (field.role == "input" and field.pick):
                     axes[i] = "channel"
             elif axis == "channel" and field.role == "mask":
                 kept[i] = kept[i][:1]
@@ -153,11 +182,6 @@ class Arrangement:
 def frames_of(field: Selection, count: int) -> range:
     """The frames that a field's pick keeps."""
     pick = field.pick
-    if pick is None and field.role == "input":
-        raise InputError(
-            f"The input {field.name!r} has a time axis of {count} frames. Pick one, as in {field.name}[0], or several "
-            f"as components, as in {field.name}[:2]; use --trajectory to learn time stepping; or correct --axes."
-        )
     if pick is None:
         return range(1 if field.role == "mask" else count)
     frames = range(count)[pick if isinstance(pick, slice) else slice(pick, pick + 1 or None)]

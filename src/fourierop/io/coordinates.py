@@ -46,6 +46,14 @@ def lines(stored: Stored) -> tuple[np.ndarray, int] | None:
     return None
 
 
+def mesh_order(file: Contents, names: Sequence[str], taken: Collection[str]) -> dict[str, int]:
+    """These axes with their lengths, in the order that the file's meshes show; empty if it has no such meshes."""
+    meshes = {name: coordinate_array(file, name, taken) for name in names}
+    found = {name: lines(mesh) for name, mesh in meshes.items() if mesh and mesh.rank >= len(names) > 1}
+    places = {each[1]: (name, each[0].shape[1]) for name, each in found.items() if each}
+    return dict(places[place] for place in sorted(places)) if len(places) == len(names) else {}
+
+
 def same(x: np.ndarray, y: np.ndarray) -> bool:
     return x.shape == y.shape and bool(np.abs(x - y).max() <= _TOLERANCE * np.abs(np.diff(x)).min())
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fourierop.errors import InputError
+from fourierop.io.flags import Axes, spatial
 from fourierop.io.selection import Selection
-from fourierop.io.spellings import Axes, spatial
 
 FEW = 6  # the longest axis that is taken for a vector's components without being named so
 
@@ -33,13 +33,34 @@ class UnclearAxes(InputError):
 def guess(fields: Sequence[Selection], evidence: Evidence) -> Reading:
     shapes = {field.array: field.parts[0].stored.shape for field in fields}
     timed = {field.array for field in fields if field.needs_time}
-    static = {field.array for field in fields if field.static} - timed
+    inputs = {field.array for field in fields if field.static} - timed
+    outputs = {field.array for field in fields if field.role == "output" and field.pick is None} - timed
+    stepped = {field.array for field in fields if field.role == "trajectory"}
     # Arrays of one shape and role are read alike, which keeps the combinations few.
-    kind = {name: (shape, name in timed, name in static) for name, shape in shapes.items()}
-    options = {each: list(_plausible(*each, evidence)) for each in kind.values()}
+    kind = {name: (shape, name in timed, name in inputs, name in outputs) for name, shape in shapes.items()}
+    options = {each: list(_plausible(*each, evidence, bool(stepped))) for each in kind.values()}
     combined = (dict(zip(options, choice, strict=True)) for choice in itertools.product(*options.values()))
+
+    def consistent(reading: Reading) -> bool:
+        frames = {name: size.get("time") for name, size in zip(reading, _sizes(reading, shapes), strict=True)}
+        count = next((frames[name] for name in stepped), evidence.frames) or 0
+        numbers = [name for name in outputs if not spatial(reading[name])]
+        count = count or max((frames[name] or 0 for name in outputs if name not in numbers), default=0)
+        return (
+            len(set(_grids(reading, shapes))) == 1
+            and len({frames[name] is None for name in outputs | stepped}) <= 1
+            and all(frames[name] in (None, count, count - 1) for name in inputs)
+            and all(frames[name] in (None, count) for name in numbers)
+        )
+
     readings = [{name: choice[kind[name]] for name in shapes} for choice in combined]
-    readings = _likeliest([r for r in readings if len(set(_grids(r, shapes))) == 1], shapes, evidence, bool(timed))
+    readings = _likeliest(list(filter(consistent, readings)), shapes, evidence, bool(timed), inputs, outputs)
+    if len(readings) == 1 and not evidence.frames:
+        # An axis without coordinates before those that have them may be time, which must not pass for space.
+        first, *rest = max(map(spatial, readings[0].values()), key=len)
+        untimed = not any("time" in axes for axes in readings[0].values())
+        if untimed and len(rest) > 1 and first not in evidence.coordinates and {*rest} <= {*evidence.coordinates}:
+            readings.insert(0, {k: tuple("time" if a == first else a for a in v) for k, v in readings[0].items()})
     if len(readings) == 1:
         return readings[0]
     listed = " and ".join(f"{name!r} {shape}" for name, shape in shapes.items())
@@ -56,23 +77,41 @@ def guess(fields: Sequence[Selection], evidence: Evidence) -> Reading:
     raise UnclearAxes(f"The axes of {listed} can be read in several ways. Choose one:\n" + "\n".join(lines[:8]), flags)
 
 
-def _plausible(shape: tuple[int, ...], timed: bool, static: bool, evidence: Evidence) -> Iterator[Axes]:
+def _plausible(
+    shape: tuple[int, ...], timed: bool, given: bool, result: bool, evidence: Evidence, stepped: bool
+) -> Iterator[Axes]:
     """The layouts in common use that this shape could have, the plainest first."""
     for sample, time, channel in itertools.product(("first", "last", ""), ("", "first", "last"), ("", "last", "first")):
         places = {"sample": sample, "time": time, "channel": channel}
         first = [role for role, place in places.items() if place == "first"]
         last = [role for role in ("time", "channel", "sample") if places[role] == "last"]
         points = shape[len(first) : max(0, len(shape) - len(last))]
-        if not 1 <= len(points) <= 4 or min(points) < 2 or (static if time else timed):
+        if not 1 <= len(points) <= 4 or min(points) < 2 or (timed and not time):
             continue
         axes = (*first, *_spatial_names(points, evidence.coordinates), *last)
         size = dict(zip(axes, shape, strict=True))
         if size.get("channel", 1) > FEW or size.get("time", 2) < 2:
             continue
+        if (
+            given
+            and time
+            and not stepped
+            and (not sample or (size["sample"] == evidence.frames and size["time"] <= FEW))
+        ):
+            continue  # the times are likelier to be the samples' own
         located = all(evidence.coordinates.get(name) == size[name] for name in spatial(axes))
         one_run = len(shape) == 1 + timed or (time and size["time"] == evidence.frames)
         if sample == "first" or located or (not sample and one_run):
             yield axes
+    for roles in ((), ("sample",), ("sample", "time"), ("time",)) if result else ():
+        if len(roles) == sum(n > 1 for n in shape):
+            yield number_axes(shape, roles)
+
+
+def number_axes(shape: Sequence[int], roles: Axes) -> Axes:
+    """The axes of an array that lies nowhere in the domain, whose longer axes have these roles."""
+    left = iter(roles)
+    return tuple(next(left) if n > 1 else "channel" for n in shape)
 
 
 def _spatial_names(points: Sequence[int], coordinates: dict[str, int]) -> list[str]:
@@ -90,11 +129,17 @@ def _sizes(reading: Reading, shapes: dict[str, tuple[int, ...]]) -> list[dict[st
 
 
 def _grids(reading: Reading, shapes: dict[str, tuple[int, ...]]) -> list[tuple[int, ...]]:
-    return [tuple(size[name] for name in spatial(list(size))) for size in _sizes(reading, shapes)]
+    sizes = _sizes(reading, shapes)
+    return [tuple(size[name] for name in space) for size in sizes if (space := spatial(list(size)))]
 
 
 def _likeliest(
-    readings: list[Reading], shapes: dict[str, tuple[int, ...]], evidence: Evidence, timed: bool
+    readings: list[Reading],
+    shapes: dict[str, tuple[int, ...]],
+    evidence: Evidence,
+    timed: bool,
+    inputs: set[str],
+    outputs: set[str],
 ) -> list[Reading]:
     """Narrow the readings by each kind of support in turn, the strongest first."""
 
@@ -108,23 +153,31 @@ def _likeliest(
     def samples_agree(reading: Reading) -> bool:
         counts = lengths(reading, "sample") or {1}
         # A field without samples is shared by all of them, which one with frames cannot be.
-        shared = all("sample" in axes or "time" not in axes for axes in reading.values())
+        shared = all("sample" in axes or not ("time" in axes or name in outputs) for name, axes in reading.items())
         return len(counts | {evidence.samples or min(counts)}) == 1 and (shared or counts == {1})
 
     def located(reading: Reading) -> list[bool]:
-        return [{evidence.coordinates.get(a)} == lengths(reading, a) for a in spatial(next(iter(reading.values())))]
+        return [
+            {evidence.coordinates.get(a)} == lengths(reading, a) for a in max(map(spatial, reading.values()), key=len)
+        ]
+
+    def has_the_frames(reading: Reading) -> bool:
+        others = {name: axes for name, axes in reading.items() if name not in inputs}  # those were checked before
+        return bool(lengths(reading, "time")) and lengths(others, "time") <= {evidence.frames} and bool(evidence.frames)
 
     def square(reading: Reading) -> bool:
         return len(set(_grids(reading, shapes)[0])) == 1
 
     def plain(reading: Reading, *tail: str) -> bool:
-        return all(axes in (p := ("sample", *spatial(axes)), (*p, *tail)) for axes in reading.values())
+        return all(axes in (p := ("sample", *spatial(axes)), (*p, *tail)) for axes in reading.values() if spatial(axes))
 
     def few_frames_last(reading: Reading) -> bool:
         return any(axes[-1] == "time" and shapes[name][-1] <= FEW for name, axes in reading.items())
 
     keep(samples_agree)
-    keep(lambda r: sum(located(r)) + (lengths(r, "time") == {evidence.frames}))
+    keep(lambda r: sum(bool(spatial(axes)) for axes in r.values()))
+    keep(lambda r: sum(located(r)) + has_the_frames(r))
+    keep(lambda r: -sum("time" in r[name] for name in inputs))
     keep(lambda r: plain(r) and square(r))
     keep(lambda r: all(located(r)))
     if timed:
@@ -140,7 +193,7 @@ def axes_flags(reading: Reading) -> list[str]:
     """One flag for the fullest layout, and one more for each array that it would not reach by dropping time."""
     fullest = max(reading.values(), key=len)
     implied = (fullest, tuple(axis for axis in fullest if axis != "time"), ("sample", *spatial(fullest)))
-    others = [f"{name}={','.join(axes)}" for name, axes in reading.items() if axes not in implied]
+    others = [f"{name}={','.join(axes)}" for name, axes in reading.items() if axes not in implied and spatial(axes)]
     return [",".join(fullest), *others]
 
 

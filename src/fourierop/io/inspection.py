@@ -1,25 +1,24 @@
 """What a data file holds, and a `train` command for it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fourierop.data.dataset import Dataset, Trajectories
-from fourierop.data.fields import chunks
 from fourierop.data.spectrum import suggest_modes
 from fourierop.errors import InputError
-from fourierop.io import spellings
+from fourierop.io import flags
 from fourierop.io.boundaries import suggest_boundaries
 from fourierop.io.command import train_command, wall_flags
+from fourierop.io.flags import BadOption
 from fourierop.io.formats import Paths, open_files
 from fourierop.io.guessing import UnclearAxes, axes_flags
 from fourierop.io.proposal import proposed_roles
 from fourierop.io.reading import read
 from fourierop.io.roles import declared
-from fourierop.io.spellings import BadOption
-from fourierop.io.stored import Contents, Stored
+from fourierop.io.stored import Contents
 from fourierop.memory import memory_limit
 
 
@@ -31,7 +30,7 @@ def inspect(paths: Paths, **options: Any) -> dict[str, Any]:
     A file that cannot be opened, a wrong name and a misspelt option raise InputError.
     """
     options = {key: value for key, value in options.items() if value not in (None, (), [])}
-    files = open_files(paths, spellings.space_in(spellings.axes(options.get("axes"))))
+    files = open_files(paths, flags.space_in(flags.axes(options.get("axes"))))
     if not files:
         raise InputError("Give at least one data file.")
     names = dict.fromkeys(name for file in files for name in file.arrays)
@@ -53,22 +52,25 @@ def inspect(paths: Paths, **options: Any) -> dict[str, Any]:
     except BadOption:
         raise
     except UnclearAxes as error:
-        commands = [train_command(paths, options | {"axes": flags}) for flags in error.flags]
+        commands = [train_command(paths, options | {"axes": each}) for each in error.flags]
         return result | {"problem": str(error), "alternatives": commands}
     except InputError as error:
         return result | {"problem": str(error)}
     assert dataset.reading is not None
-    if not dataset.outputs:
-        return result | {"dataset": described(dataset)}
+    if not any(each.support.whole for each in dataset.schema.outputs.values()):
+        return result | {
+            "dataset": described(dataset),
+            "command": train_command(paths, options) if dataset.outputs else None,
+        }
 
-    if dataset.reading["axes_from"] == "shapes":
+    if dataset.reading["axes_from"] == "shapes" and not {"axes", "face"} & {*options}:
         options["axes"] = axes_flags({name: tuple(axes) for name, axes in dataset.reading["axes"].items()})
     if dataset.grid.scattered:  # such points have neither ends nor modes
         return result | {"dataset": described(dataset), "command": train_command(paths, options | {"model": "kernel"})}
     suggestion = suggest_boundaries(dataset)
     kinds = list(suggestion.boundary.values())
     if "boundary" in options:
-        options["boundary"] = spellings.boundaries(options["boundary"], dataset.grid.names)
+        options["boundary"] = flags.boundaries(options["boundary"], dataset.grid.names)
     elif "boundary" not in said and set(kinds) != {"free"}:
         tried: dict[str, Any] = {"walls": suggestion.walls or None} | options
         tried["boundary"] = kinds[0] if len(set(kinds)) == 1 else ",".join(kinds)
@@ -90,7 +92,7 @@ def _array(name: str, files: Sequence[Contents]) -> dict[str, Any]:
     arrays = [file.arrays[name] for file in files if name in file.arrays]
     low, high, missing = math.inf, -math.inf, 0
     fits = all(each.outermost is not None or 2 * each.nbytes < memory_limit() for each in arrays)
-    for block in (block for each in arrays if fits for block in _blocks(each)):
+    for block in (block for each in arrays if fits for block in each.blocks()):
         finite = np.isfinite(block)
         kept = block.real if finite.all() else block.real[finite]
         missing += block.size - kept.size
@@ -108,17 +110,6 @@ def _array(name: str, files: Sequence[Contents]) -> dict[str, Any]:
     }
 
 
-def _blocks(stored: Stored) -> Iterator[np.ndarray]:
-    if stored.outermost is None or not stored.shape:
-        yield stored.load()
-        return
-    index, length = [slice(None)] * len(stored.shape), stored.shape[stored.outermost]
-    with stored.open() as array:
-        for run in chunks(np.arange(length), stored.size // length):
-            index[stored.outermost] = slice(int(run[0]), int(run[-1]) + 1)
-            yield np.asarray(array[tuple(index)])
-
-
 def described(dataset: Dataset) -> dict[str, Any]:
     """A data set that `read` made, as plain values."""
     assert dataset.reading is not None
@@ -128,9 +119,13 @@ def described(dataset: Dataset) -> dict[str, Any]:
         "frames": dataset.frames,
         "grid": [
             {"name": name, "points": axis.points, "start": axis.start, "stop": axis.stop}
-            | {"boundary": spellings.spelled(axis.boundary), "placement": axis.placement if axis.even else "uneven"}
+            | {"boundary": flags.spelled(axis.boundary), "placement": axis.placement if axis.even else "uneven"}
             for name, axis in dataset.grid.items()
         ],
+        "other_grids": [list(grid.shape) for grid in dataset.grids[1:]],
+        "schedules": list(dataset.schema.forcing),
+        "states": dataset.states if isinstance(dataset, Trajectories) else [],
+        "faces": dataset.declarations()["face"],
         "inputs": list(dataset.inputs),
         "outputs": list(dataset.outputs),
         "trajectory": isinstance(dataset, Trajectories),

@@ -22,12 +22,15 @@ def from_inputs(mask: Field, arrangement: Arrangement, steps: Mapping[str, int])
 
 def _candidates(arrangement: Arrangement, steps: Mapping[str, int]) -> Iterator[tuple[str, View]]:
     for field in arrangement.fields:
-        if field.role == "input" and field.name == field.array:
+        if field.role == "input" and field.name == field.array and field.space == arrangement.space:
+            if "time" in field.parts[0].axes:
+                continue
             for name in (f"{field.array}{rule}" for rule in (".finite", "", ".zero", ".positive", ".negative")):
                 yield name, arrangement.view(_laid_out_like(select(arrangement.files, name, "mask"), field), steps)
 
 
 def _laid_out_like(mask: Selection, field: Selection) -> Selection:
+    mask.space = field.space
     for part, model in zip(mask.parts, field.parts, strict=True):
         part.axes = model.axes
         if part.stored.shape != model.stored.shape:  # a cloud that was padded

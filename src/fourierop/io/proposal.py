@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fourierop.io import coordinates, spellings
+from fourierop.io import coordinates, flags
 from fourierop.io.guessing import FEW
 from fourierop.io.roles import varies
 from fourierop.io.selection import unpicked
@@ -14,8 +14,8 @@ _RESULTS = ("u", "sol", "solution", "out", "output", "outputs", "target", "targe
 
 def proposed_roles(files: Sequence[Contents], given: Mapping[str, Any]) -> dict[str, Any]:
     """Options for `read`, from the arrays that `given` does not name."""
-    inputs = spellings.names(given.get("inputs"))
-    named = {*map(unpicked, [*inputs, *spellings.names(given.get("params"))]), given.get("mask")}
+    inputs = flags.names(given.get("inputs"))
+    named = {*map(unpicked, [*inputs, *flags.names(given.get("params"))]), given.get("mask")}
     time = given.get("time") or coordinates.time_name(files, {name for name in named if name})
     times = next((stored for file in files if time and (stored := file.find(time))), None)
     arrays = {
@@ -28,7 +28,7 @@ def proposed_roles(files: Sequence[Contents], given: Mapping[str, Any]) -> dict[
     fields = {name: stored for name, stored in arrays.items() if _is_field(stored)}
     if not fields:
         return {}
-    lead = max(fields.values(), key=lambda stored: (_rank(stored), stored.size))
+    lead = max(fields.values(), key=lambda stored: (stored.rank, stored.size))
     tables = {name: fields.pop(name) for name in list(fields) if _is_table(fields[name], lead)}
     counts = {1, *lead.shape} if not lead.axes else {1, lead.shape[0]}
     scalars = [name for name, stored in arrays.items() if not _is_field(stored) and stored.size in counts]
@@ -37,9 +37,9 @@ def proposed_roles(files: Sequence[Contents], given: Mapping[str, Any]) -> dict[
     roles: dict[str, Any] = {"params": params, "mask": mask}
 
     fullest = [name for name, stored in fields.items() if stored.shape == lead.shape]
-    frames = times.shape[-1] if times and _rank(times) > 1 else times.size if times else 0
-    evolves = "time" in lead.axes if lead.axes else frames > 1 and frames in lead.shape[1:] and _rank(lead) > 1
-    wanted = [file.find(unpicked(name)) for name in spellings.names(given.get("outputs")) for file in files]
+    frames = times.shape[-1] if times and times.rank > 1 else times.size if times else 0
+    evolves = "time" in lead.axes if lead.axes else frames > 1 and frames in lead.shape[1:] and lead.rank > 1
+    wanted = [file.find(unpicked(name)) for name in flags.names(given.get("outputs")) for file in files]
     if not inputs and not wanted and len(fullest) == len(fields) and (evolves or (len(fields) == 1 and not params)):
         return roles | {"trajectory": fullest}
     choices = (
@@ -54,12 +54,8 @@ def proposed_roles(files: Sequence[Contents], given: Mapping[str, Any]) -> dict[
     return roles | {"inputs": others, "outputs": outputs, "time": time if frames > 1 and frames in lead.shape else None}
 
 
-def _rank(stored: Stored) -> int:
-    return sum(n > 1 for n in stored.shape)
-
-
 def _is_field(stored: Stored) -> bool:
-    return _rank(stored) > 1 if stored.axes is None else bool(spellings.spatial(stored.axes))
+    return stored.rank > 1 if stored.axes is None else bool(flags.spatial(stored.axes))
 
 
 def _is_table(stored: Stored, lead: Stored) -> bool:

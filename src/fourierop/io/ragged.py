@@ -15,6 +15,9 @@ MASK = "mask"
 
 def fill_up(fields: Sequence[Selection], always_masked: bool = False) -> list[Selection]:
     """Give all files' parts the same number of points. Returns the mask that this calls for, unless there is one."""
+    fields = [field for field in fields if POINT in field.space]
+    if not fields:
+        return []
     counts = {part.file: n for field in reversed(fields) for part in field.parts if (n := part.length(POINT))}
     most = max(counts.values(), default=0)
     # Separate files of inputs and of outputs that disagree are a mistake, which `Arrangement` reports.
@@ -29,7 +32,7 @@ def fill_up(fields: Sequence[Selection], always_masked: bool = False) -> list[Se
     if any(field.role == "mask" for field in fields):
         return []
     parts = [Part(p.file, Stored.of(np.arange(most) < counts.get(p.file, most)), (POINT,)) for p in fields[0].parts]
-    return [Selection(MASK, "mask", MASK, None, parts)]
+    return [Selection(MASK, "mask", MASK, None, parts, (POINT,))]
 
 
 def _paired(fields: Sequence[Selection], counts: dict) -> bool:

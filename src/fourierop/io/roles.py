@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fourierop.errors import InputError
+from fourierop.io.flags import BadOption
 from fourierop.io.selection import listing, select, unpicked
-from fourierop.io.spellings import BadOption
 from fourierop.io.stored import Contents
 
 
@@ -20,8 +20,10 @@ class Roles:
     params: list[str]
     time: str | None
     mask: str | None
+    faces: dict[str, str]
     walls: dict[str, Any] | None
     symmetries: list[str] | None
+    walls_given: bool  # those of a file lapse with its "dirichlet" ends
 
 
 def declared(files: Sequence[Contents]) -> dict[str, Any]:
@@ -31,13 +33,11 @@ def declared(files: Sequence[Contents]) -> dict[str, Any]:
 def completed(given: Roles, files: Sequence[Contents], solved: bool = True) -> Roles:
     """Fill in what `given` leaves open, as far as the declaration still applies to the fields that it names."""
     said = declared(files)
-    if given.outputs and given.trajectory:
-        raise BadOption("Give --output to predict fields from inputs or --trajectory to step them in time, not both.")
     roles = given
     if not given.outputs and not given.trajectory:
         roles = replace(given, outputs=said.get("outputs", []), trajectory=said.get("trajectory", []))
     results = roles.outputs + roles.trajectory
-    expected = said.get("outputs" if roles.outputs else "trajectory", [])
+    expected = [name for role in ("trajectory", "outputs") if getattr(roles, role) for name in said.get(role, [])]
     as_declared = all(name in expected or unpicked(name) in expected for name in results)
     inputs = given.inputs or (said.get("inputs", []) if as_declared or not results else [])
     own_file = files[0].grid is not None
@@ -47,6 +47,10 @@ def completed(given: Roles, files: Sequence[Contents], solved: bool = True) -> R
         raise InputError(
             f"Say what to learn with --input NAME --output NAME, or --trajectory NAME, from {listing(files)}."
         )
+    if stray := [name for name in given.faces if name not in (*inputs, *results)]:
+        raise BadOption(f"--face names {stray[0]!r}, which is not among the fields: {', '.join([*inputs, *results])}.")
+    if both := set(roles.outputs) & set(roles.trajectory):
+        raise BadOption(f"Give {both.pop()!r} as --output to predict it or as --trajectory to step it, not both.")
     if both := set(inputs) & set(results):
         name = both.pop()
         raise InputError(
@@ -61,6 +65,7 @@ def completed(given: Roles, files: Sequence[Contents], solved: bool = True) -> R
         params=[name for name in params if given.params or name not in (*inputs, *results, given.time)],
         time=given.time or said.get("time"),
         mask=given.mask or said.get("mask"),
+        faces={k: v for k, v in said.get("face", {}).items() if k in (*inputs, *results)} | given.faces,
         walls=_walls(said.get("walls", {}) if given.walls is None else given.walls, results, given.walls is not None),
         symmetries=(said.get("symmetries", []) if unchanged else []) if given.symmetries is None else given.symmetries,
     )

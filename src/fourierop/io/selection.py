@@ -3,12 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from fourierop.errors import InputError
-from fourierop.io.spellings import Axes, BadOption
+from fourierop.io.flags import Axes, BadOption
 from fourierop.io.stored import Contents, Stored
 
 _PICK = re.compile(r"(.+)\[(-?\d+|(?:-?\d+)?:(?:-?\d+)?(?::[1-9]\d*)?)\]")
@@ -43,6 +41,10 @@ class Selection:
     array: str
     pick: int | slice | None
     parts: list[Part]
+    space: Axes = ()  # the grid's axes that it lies along, once those are known
+
+    def picking(self, frame: int) -> "Selection":
+        return replace(self, pick=frame)
 
     @property
     def needs_time(self) -> bool:
@@ -72,12 +74,17 @@ def parsed(files: Sequence[Contents], name: str) -> tuple[str, int | slice | Non
     return array, pick, derived
 
 
-def select(files: Sequence[Contents], name: str, role: str) -> Selection:
+def select(files: Sequence[Contents], name: str, role: str, complex: bool = False) -> Selection:
+    """An imaginary part that is only rounding noise is dropped, unless the values are known to be `complex`."""
     array, pick, derived = parsed(files, name)
     for file in files:
         if array in file.unusable:
             raise BadOption(f"{array!r} in {file.path} holds {file.unusable[array]}.")
-    parts = [Part(file, _real(array, stored, derived)) for file in files if (stored := file.find(array))]
+    found = [(file, stored) for file in files if (stored := file.find(array))]
+    waves = [(file, stored) for file, stored in found if stored.dtype.kind == "c"]
+    if waves and not (derived or complex) and all(not file.grid and _is_real(stored) for file, stored in waves):
+        derived = "real"
+    parts = [Part(file, stored.mapped(_DERIVED[derived]) if derived else stored) for file, stored in found]
     if not parts:
         raise BadOption(f"There is no {role} {array!r} in {listing(files)}.")
     return Selection(name, role, array, pick, parts)
@@ -93,17 +100,10 @@ def listing(files: Sequence[Contents]) -> str:
     return f"{files[0].path}, which holds {shown}" if len(files) == 1 else f"the {len(files)} files, which hold {shown}"
 
 
-def _real(name: str, stored: Stored, derived: str | None) -> Stored:
-    if derived:
-        return stored.mapped(_DERIVED[derived])
-    if stored.dtype.kind == "c":
-        # Rounding noise is judged against the whole array, so it is read whole.
-        return replace(stored.mapped(partial(_without_noise, name)), outermost=None)
-    return stored
-
-
-def _without_noise(name: str, values: np.ndarray) -> np.ndarray:
-    real, imaginary = (np.abs(part[np.isfinite(part)]).max(initial=0) for part in (values.real, values.imag))
-    if imaginary > 1e-5 * real:
-        raise InputError(f"{name!r} is complex. Name its parts as two fields: {name}.real and {name}.imag.")
-    return values.real
+def _is_real(stored: Stored) -> bool:
+    sizes = [
+        [np.abs(part[np.isfinite(part)]).max(initial=0) for part in (block.real, block.imag)]
+        for block in stored.blocks()
+    ]
+    real, imaginary = np.max(sizes, axis=0)
+    return bool(imaginary <= 1e-5 * real)

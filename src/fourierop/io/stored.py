@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fourierop.data.fields import chunks
 from fourierop.grid import Grid
-from fourierop.io.spellings import Axes
+from fourierop.io.flags import Axes
 from fourierop.memory import require_memory
 
 STREAM_INSTEAD = "Use fewer samples, or save it as HDF5 or .npy with the samples on the first axis, which streams."
@@ -41,6 +42,11 @@ class Stored:
         return math.prod(self.shape)
 
     @property
+    def rank(self) -> int:
+        """Without axes of length 1, which MATLAB adds."""
+        return sum(n > 1 for n in self.shape)
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
@@ -53,6 +59,17 @@ class Stored:
         """What the author of a Fortran-ordered array saw."""
         opened = partial(_derived, self, lambda array, index: np.asarray(array[index[::-1]]).T)
         return replace(self, shape=self.shape[::-1], open=opened, outermost=len(self.shape) - 1)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All its values, in pieces of bounded size where the layout allows."""
+        if self.outermost is None or not self.shape:
+            yield self.load()
+            return
+        index, length = [slice(None)] * len(self.shape), self.shape[self.outermost]
+        with self.open() as array:
+            for run in chunks(np.arange(length), self.size // length):
+                index[self.outermost] = slice(int(run[0]), int(run[-1]) + 1)
+                yield np.asarray(array[tuple(index)])
 
     def load(self) -> np.ndarray:
         require_memory(f"An array of shape {self.shape}", self.nbytes, STREAM_INSTEAD)
@@ -88,6 +105,9 @@ class Contents:
     coordinates: dict[str, str] = field(default_factory=dict)  # axis -> array, where their names differ
     grid: Grid | None = None  # only in files from `write`
     bare: bool = False  # its one array has no name but the file's
+    labels: list[str] | None = None  # of its samples
+    units: dict[str, str] = field(default_factory=dict)  # by array, and for "time"
+    sections: list["Contents"] = field(default_factory=list)  # stand in for it, if it holds runs on several grids
     path: str = ""
 
     def add(self, name: str, stored: Stored) -> None:

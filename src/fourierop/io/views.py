@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fourierop.data.fields import Field, chunks
-from fourierop.io.spellings import Axes
+from fourierop.io.flags import Axes
 from fourierop.io.stored import STREAM_INSTEAD, Stored
 from fourierop.memory import require_memory
 

@@ -41,7 +41,7 @@ def open_files(paths: Paths, space: Sequence[str] = ()) -> list[Contents]:
                 raise InputError(f"{name}= names a file's only array, but {path} holds {', '.join(file.arrays)}.")
             if name:
                 file.arrays, file.bare = {name: next(iter(file.arrays.values()))}, False
-            files.append(file)
+            files += file.sections or [file]
     return files
 
 
@@ -76,8 +76,9 @@ def _open(path: Path, space: Sequence[str]) -> Contents:
     if not file.arrays:
         reasons = "".join(f" {name!r} holds {what}." for name, what in list(file.unusable.items())[:3])
         raise InputError(f"{path} holds no arrays of numbers.{reasons}")
-    file.path = str(path)
-    file.arrays = {name: replace(s, open=partial(_guarded, path, s)) for name, s in file.arrays.items()}
+    for each in (file, *file.sections):
+        each.path = str(path)
+        each.arrays = {name: replace(s, open=partial(_guarded, path, s)) for name, s in each.arrays.items()}
     return file
 
 

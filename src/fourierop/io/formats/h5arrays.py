@@ -9,8 +9,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from fourierop.io.flags import Axes
 from fourierop.io.formats import raw
-from fourierop.io.spellings import Axes
 from fourierop.io.stored import Contents, Stored
 
 

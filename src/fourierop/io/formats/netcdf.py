@@ -8,8 +8,8 @@ from pathlib import Path
 import h5py
 import xarray
 
+from fourierop.io.flags import spatial
 from fourierop.io.formats import dimensions, h5arrays
-from fourierop.io.spellings import spatial
 from fourierop.io.stored import Contents, Stored
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fourierop.io.spellings import Axes
+from fourierop.io.flags import Axes
 from fourierop.io.stored import Stored
 
 _BUFFER = 1 << 20  # bytes that are read at once in order to keep some of them

@@ -2,8 +2,8 @@
 
 import h5py
 
+from fourierop.io.flags import Axes
 from fourierop.io.formats.h5arrays import stored, texts
-from fourierop.io.spellings import Axes
 from fourierop.io.stored import Contents
 
 

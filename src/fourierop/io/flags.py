@@ -41,25 +41,37 @@ def spelled(value: Any, separator: str = ":") -> str:
 def axes(value: Any) -> dict[str, Axes]:
     """Axis names by field; the key "" holds those for every other field."""
     if isinstance(value, Mapping):
-        return {field: _axis_names(listed) for field, listed in value.items()}
+        return {field: _axis_names(listed, not field) for field, listed in value.items()}
     entries = [value] if isinstance(value, str) else list(value or ())
     general = [entry for entry in entries if "=" not in entry]
-    result = {field: _axis_names(listed) for field, _, listed in (e.rpartition("=") for e in entries if "=" in e)}
-    return result | ({"": _axis_names(",".join(general))} if general else {})
+    result = {
+        field: _axis_names(listed, False) for field, _, listed in (e.rpartition("=") for e in entries if "=" in e)
+    }
+    return result | ({"": _axis_names(",".join(general), True)} if general else {})
 
 
-def _axis_names(value: str | Sequence[str]) -> Axes:
+def _axis_names(value: str | Sequence[str], general: bool) -> Axes:
     listed = [name.strip() for name in (value.split(",") if isinstance(value, str) else value)]
     # Taken as spatial, these would train a wrong model without a word.
     synonyms = {"t": "time", "samples": "sample", "batch": "sample", "channels": "channel"}
     listed = [name.lower() if name.lower() in ROLES else synonyms.get(name, name) for name in listed]
     once = [name for name in listed if name != "channel"]
-    if not all(listed) or len(set(once)) < len(once) or not 1 <= len(spatial(listed)) <= 4:
+    if not all(listed) or len(set(once)) < len(once) or not general <= len(spatial(listed)) <= 4:
         raise BadOption(
             f"--axes {','.join(listed)} must name each axis once: sample, time and channel where there are such, "
             "and one to four spatial axes, as in sample,time,x,y."
         )
     return tuple(listed)
+
+
+def faces(value: Any) -> dict[str, str]:
+    """`["flux=y:start"]` as `{"flux": "y:start"}`."""
+    pairs = value.items() if isinstance(value, Mapping) else (text.rpartition("=")[::2] for text in names(value))
+    found = {name: str(face).replace(" ", "") for name, face in pairs}
+    for name, face in found.items():
+        if not name or face.partition(":")[2] not in ("start", "stop"):
+            raise BadOption(f"--face takes NAME=AXIS:END, as in flux=y:start or p=x:stop, not {name}={face}.")
+    return found
 
 
 def boundaries(value: Any, space: Axes) -> dict[str, Any]:
