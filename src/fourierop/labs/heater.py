@@ -50,7 +50,7 @@ def run(lab: Lab) -> None:
     even = plate.solve(data.grid, {"T": cold.repeat(len(levels), 0)}, params=constant)["T"][:, 1:]
     best = np.where(even.max(axis=(1, 2, 3)) <= CAP, ((even[..., i, j] - TARGET) ** 2).mean(axis=1), np.inf).argmin()
 
-    runs = {"design, by the solver": solved, "design, by the surrogate": guess, "best constant power": even[best]}
+    runs = {"design, by the solver": solved, "best constant power": even[best], "design, by the surrogate": guess}
     figures = {
         label: {"miss": float(np.sqrt(np.mean((T[:, i, j] - TARGET) ** 2))), "last": float(T[-1, i, j])}
         | {"peak": float(T.max())}
@@ -65,7 +65,7 @@ def run(lab: Lab) -> None:
 
     t = plate.interval * np.arange(1, FRAMES + 1)
     edges = np.column_stack([t - plate.interval, t]).ravel()
-    powers = {"design": (edges, power.repeat(2)), "best constant power": (t[[0, -1]], [levels[best]] * 2)}
+    powers = {"design": (edges, power.repeat(2)), "best constant power": (edges[[0, -1]], [levels[best]] * 2)}
     probes = {label: (t, T[:, i, j]) for label, T in runs.items()} | {"target": (t, 0 * t + TARGET)}
     peaks = {label: (t, T.max(axis=(1, 2))) for label, T in runs.items()} | {"cap": (t, 0 * t + CAP)}
     charts = {"Power (K/s)": powers, "Probe (K)": probes, "Hottest point (K)": peaks}
