@@ -118,8 +118,9 @@ def test_an_imaginary_part_is_dropped_only_if_it_is_rounding_noise(path, noise, 
     a, z = noise(4, 8), noise(4, 8) + 1j * noise(4, 8)
     arrays = {"a": a + 1e-14j * noise(4, 8), "z": z}
     np.savez(path, **arrays) if path == "d.npz" else matlab73(path, arrays)
-    with pytest.raises(fo.InputError, match=r"z\.real and z\.imag"):
-        fo.read(path, inputs="a", outputs="z")
+    whole = fo.read(path, inputs="a", outputs="z")
+    assert (whole.schema.inputs["a"].complex, whole.schema.outputs["z"].complex) == (False, True)
+    assert_array_equal(whole.outputs["z"], z)
     data = fo.read(path, inputs="a", outputs=["z.real", "z.imag"])
     assert_array_equal([data.inputs["a"], *data.outputs.values()], [a, z.real, z.imag])
 

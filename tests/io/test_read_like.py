@@ -151,7 +151,6 @@ def test_a_repeated_end_point_is_seen_with_and_without_answers(noise, trained_on
 
 def test_complex_files_are_read_as_the_model_was_trained(noise, same):
     np.savez("d.npz", a=noise(3, 8), z=noise(3, 8) + 1j * noise(3, 8))
-    np.savez("real.npz", a=noise(3, 8), z=noise(3, 8))
     for outputs in ("z", ["z.real", "z.imag"]):
         data = fo.read("d.npz", inputs="a", outputs=outputs)
         same(_like(data, "d.npz"), data)

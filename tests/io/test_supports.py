@@ -22,6 +22,12 @@ def test_a_time_axis_is_not_read_as_space(noise, role, length, timing, coordinat
     np.testing.assert_equal(data.inputs | data.params | data.outputs, arrays)
 
 
+def test_a_number_in_time_is_no_field_though_there_is_no_other(noise):
+    np.savez("d.npz", p=noise(5, 11), drag=noise(5, 11), t=np.arange(11), x=X)
+    data = fo.read("d.npz", params="p", outputs="drag")
+    assert (data.output_frames, data.schema.outputs["drag"].support.ndim) == (11, 0)
+
+
 def test_an_axis_that_may_be_time_is_asked_about(noise):
     np.savez("d.npz", T=noise(5, 11, 8, 8), q=noise(5, 11, 8, 8), x=X, y=X)
     with pytest.raises(fo.InputError, match="--axes sample,time,x,y"):

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 import fourierop as fo
-from fourierop.cli.later import read_for
 from fourierop.layers.volumes import volumes
 
 SMALL = fo.Recipe(modes=8, width=8, depth=2)
@@ -89,7 +88,7 @@ def written(layout, runs, folder):
 def test_files_give_the_same_points(trained, layout, counts, tmp_path):
     runs = clouds(counts)
     pattern, axes = written(layout, runs, tmp_path)
-    for data in fo.read(pattern, **NAMES, axes=axes), read_for(trained, [pattern], answers=True):
+    for data in fo.read(pattern, **NAMES, axes=axes), fo.read(pattern, like=trained):
         assert data.grid == fo.Grid(point=fo.Axis(max(counts)))
         kept = np.ones((3, 6), bool) if data.mask is None else data.mask_of(np.arange(3))
         for name, values in (data.inputs | data.outputs).items():

@@ -50,7 +50,8 @@ def label(
     elif fields:
         if not given:
             _require_clear_names(fields[0])
-        source = "shapes" if _infer(fields, unnamed, given.get("", ()), faces, evidence) else source
+        scheduled = any(each.pick is None and each.parts[0].stored.rank > 1 for each in params)
+        source = "shapes" if _infer(fields, unnamed, given.get("", ()), faces, evidence, scheduled) else source
     for field in fields:
         for part in field.parts:
             # A model's first frame may come alone.
@@ -68,6 +69,7 @@ def _infer(
     general: Axes,
     faces: Mapping[str, str],
     evidence: Evidence,
+    scheduled: bool,
 ) -> bool:
     """Name the rest after the `general` axes or the fullest array's. Returns whether that took a guess."""
 
@@ -81,7 +83,20 @@ def _infer(
     firsts = [f for f, part in unnamed if part is f.parts[0] and f.role != "mask" and f.name not in faces]
     shapes = [shape for field in firsts if (shape := field.parts[0].stored.shape)]
     guessed = bool(shapes) and not general and (not spatial(fullest()) or any(map(exceeds, shapes)))
-    found = guess(firsts, evidence) if guessed else {}
+    # An array that fills the domain has more axes than one on a face.
+    guessed &= max(map(len, shapes), default=0) > min(
+        (f.parts[0].stored.rank for f in fields if f.name in faces), default=0
+    )
+    if (
+        scheduled
+        and all(shape[1:] == (evidence.frames,) for shape in shapes)
+        and evidence.frames not in evidence.coordinates.values()
+    ):
+        found: Mapping[str, Axes] = {
+            field.array: ("sample", "time") for field in firsts
+        }  # numbers in time, and no field at all
+    else:
+        found = guess(firsts, evidence) if guessed else {}
     for field, part in unnamed:
         part.axes = found.get(field.array, ()) if part is field.parts[0] else ()
     for field, part in sorted(unnamed, key=lambda each: -each[1].stored.rank):
@@ -133,7 +148,7 @@ def follow_meshes(fields: Sequence[Selection], files: Sequence[Contents], taken:
 def place(
     fields: Sequence[Selection], given: Mapping[str, Axes], faces: Mapping[str, str], own: Axes, trained: Trained | None
 ) -> Axes:
-    """Fill in every field's `space`, and return the grid's axes. `own` are those of a file from `write`.
+    """Fill in every field's `space`, and return the grid's axes. `own` are the file's, if it has a grid or no field.
 
     They are in the order that the user gave; x, y, z where the file names them so; or else as stored.
     """
@@ -155,7 +170,9 @@ def place(
     elif (more := {*across} - {*space}) and all(f.name in faces or not spatial(f.parts[0].axes) for f in fields):
         space = tuple(sorted({*space, *more}))
     if not space:
-        raise InputError(f"{fields[0].name!r} has no spatial axis. Name a field, or say which axis it is with --axes.")
+        raise InputError(
+            f"{fields[0].name!r} has no spatial axis. Name a field too, store coordinates as x, or correct --axes."
+        )
     if set(wanted := spatial(given.get("", ()))) == set(space):
         space = wanted
     elif lead and lead.stored.axes and not own and set(space) <= set("xyz"):

@@ -79,13 +79,14 @@ def read(
     )
     roles = trained.roles(named, files, solved) if trained else completed(named, files, solved is not False)
     chosen = Chosen.of(files, roles, values, trained)
-    source = label(chosen.fields, chosen.params, given_axes, roles.faces, chosen.evidence(), trained)
+    evidence = chosen.evidence()
+    source = label(chosen.fields, chosen.params, given_axes, roles.faces, evidence, trained)
     # A version 1 model that was told its axes may have been trained against its meshes.
     if not trained or "descending" in trained.reading or trained.reading.get("axes_from") != "given":
         follow_meshes(chosen.fields, files, chosen.taken)
-    space = place(
-        chosen.fields, given_axes, roles.faces, files[0].grid.names if files and files[0].grid else (), trained
-    )
+    numbers = not any(flags.spatial(part.axes) for field in chosen.fields for part in field.parts)
+    own = files[0].grid.names if files and files[0].grid else tuple(evidence.coordinates) * numbers
+    space = place(chosen.fields, given_axes, roles.faces, own, trained)
     groups = list(chosen.by_resolution(space))
     parts = []
     for group, runs in groups:
