@@ -17,6 +17,7 @@ nav:
       - Your own data: data.md
       - boundaries.md
       - training.md
+      - validation.md
       - defaults.md
       - evaluation.md
       - prediction.md

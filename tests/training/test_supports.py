@@ -39,7 +39,7 @@ DECLARED = {"face": {"wall": "y:start", "top": "y:stop"}, "axes": {"mean": "samp
 
 @pytest.fixture(scope="module")
 def model():
-    return fo.fit(fo.Dataset(*plate(150, 0), **DECLARED), steps=350, recipe=NETWORK, progress=False)
+    return fo.fit(fo.Dataset(*plate(150, 0), **DECLARED), steps=500, recipe=NETWORK, progress=False)
 
 
 def test_each_support_is_learned_and_holds_on_a_finer_grid(model, tmp_path):
@@ -133,7 +133,7 @@ def test_heads_and_norms_converge_to_their_integrals():
 def kerr(runs, seed, points=24):
     """A wave whose phase turns with its own intensity."""
     grid, rng = fo.Grid(x=fo.Axis(points, boundary="periodic")), np.random.default_rng(seed)
-    a = rng.normal(size=(runs, 3, 2)) @ [0.35, 0.35j] @ np.exp(2j * np.pi * np.outer([-1, 0, 1], grid["x"].nodes))
+    a = rng.uniform(-1, 1, (runs, 3, 2)) @ [0.6, 0.6j] @ np.exp(2j * np.pi * np.outer([-1, 0, 1], grid["x"].nodes))
     return fo.Dataset(grid, {"a": a}, {"u": a * np.exp(0.5j * np.abs(a) ** 2)})
 
 
@@ -156,7 +156,7 @@ def test_runs_of_several_resolutions_train_together():
     assert [grid.shape for grid in data.grids] == [(12,), (48,)]
     assert [data.outputs["u"][run].shape for run in (0, 10)] == [(48,), (12,)]
     np.testing.assert_array_equal(subset(data, [3, 1]).inputs["a"][np.arange(2)], kerr(10, 0, 48).inputs["a"][[3, 1]])
-    together, alone = (fo.fit(each, steps=200, recipe=NETWORK, progress=False) for each in (data, kerr(10, 0, 48)))
+    together, alone = (fo.fit(each, steps=300, recipe=NETWORK, progress=False) for each in (data, kerr(10, 0, 48)))
     test = kerr(30, 1, 48)
     errors = [relative(each.predict(test, check=False)["u"], test.outputs["u"]) for each in (together, alone)]
     assert errors[0] < 0.5 * errors[1]

@@ -57,6 +57,8 @@ def test_overlapping_windows_and_pairs_of_frames_belong_to_their_run(starts):
     np.testing.assert_array_equal(Kinship(fo.Trajectories(RING, {"u": windows})).groups, np.arange(50) // 10)
     pairs = fo.Dataset(RING, {"now": u[:, :-4].reshape(-1, 32)}, {"later": u[:, 4:].reshape(-1, 32)})
     np.testing.assert_array_equal(Kinship(pairs).groups, np.arange(180) // 36)
+    timed = fo.Dataset(RING, {"start": windows[:, 0]}, {"u": windows}, np.arange(10))
+    np.testing.assert_array_equal(Kinship(timed).groups, np.arange(50) // 10)
 
 
 def test_copies_do_not_flatter_the_error(starts):

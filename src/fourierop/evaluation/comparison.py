@@ -12,6 +12,7 @@ from fourierop.batch import Batch
 from fourierop.data.dataset import Dataset
 from fourierop.errors import InputError
 from fourierop.surrogate import arguments
+from fourierop.surrogate.coverage import worst
 from fourierop.surrogate.loader import Loader, require_fit
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import joined, passes
@@ -126,8 +127,7 @@ class Comparison:
     def _judged(self, answer: Batch, number: int) -> Batch:
         """Note what is unlike training in a pass, and give its bands' half-widths in place of its outputs."""
         operator, coverage, bands = self.surrogate.operator, self.surrogate.coverage, self.surrogate.bands
-        if not number or self.schema.forcing:
-            self.doubts = coverage.doubts(operator, answer._replace(outputs={})) | self.doubts
+        self.doubts = worst(self.doubts, coverage.doubts(operator, answer, number))
         if bands is None or self.interval is None:
             return answer._replace(outputs={})
         factor = bands.factor(self.interval, False)

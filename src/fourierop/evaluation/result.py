@@ -44,7 +44,7 @@ class Evaluation:
                 "grid": self.data.grid.shape,
                 "fields": {name: self._field(name, each) for name, each in scores.items()},
                 "bands": {name: self._band(**each.bands) for name, each in scores.items() if each.bands},
-                "warnings": list(comparison.doubts.values()),
+                "warnings": [said for _, said in comparison.doubts.values()],
             }
         )
 

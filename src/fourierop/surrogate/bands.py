@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from fourierop.batch import Batch
 from fourierop.errors import InputError
-from fourierop.physics import norms
 from fourierop.surrogate import spread as spreads
 from fourierop.surrogate.coverage import Coverage, probed, scalar
 from fourierop.surrogate.decoder import head
@@ -99,10 +98,7 @@ class Bands(nn.Module):
         numbers_at = torch.tensor(numbers * operator.schema.ahead, device=size.device)
         size = torch.where(numbers_at, 1, size)  # a number may pass through zero
         far = (coordinates(operator, coverage, batch) * self.whitening).square().sum(dim=1).clamp(min=1).sqrt()
-        # The states of later passes are the model's own, and the calibration runs speak for those.
-        strange = (
-            strangeness(operator, coverage, batch) if not number or batch.schema.forcing else torch.zeros_like(far)
-        )
+        strange = strangeness(operator, coverage, batch, number)
         each = (batch.spread(values)[:, 0] for values in (far, strange, torch.full_like(far, number + 1)))
         return Signs(spread / overall + 0.01, overall, size, *each)
 
@@ -138,7 +134,7 @@ def coordinates(operator: Operator, coverage: Coverage, batch: Batch) -> Tensor:
     return (probes - shapes[0]) @ shapes[1:].T
 
 
-def strangeness(operator: Operator, coverage: Coverage, batch: Batch) -> Tensor:
+def strangeness(operator: Operator, coverage: Coverage, batch: Batch, number: int) -> Tensor:
     """(sample,): the share of the shape, and of each range, by which a batch passes the limits of what is familiar.
 
     Between the levels of a time or a parameter, it adds the estimated error, twice over to hold most of the points.
@@ -149,8 +145,7 @@ def strangeness(operator: Operator, coverage: Coverage, batch: Batch) -> Tensor:
     for name in coverage.intervals:
         intervals, depth = coverage.between(name, scalar(batch, name))
         shares.append(2 * intervals[:, 2].clamp(max=1) * depth.sqrt())
-    if batch.schema.fields:
-        limits = {"span": coverage.limit, "spectrum": coverage.spectrum_limit}
+    if limits := coverage.shape_limits(batch, number):
         passed = [share - limits[kind] for kind, share in coverage.shares(operator, batch).items()]
         shares.append(torch.stack(passed).amax(dim=0))
     for name, (low, high) in coverage.limits["input"].items():
@@ -168,5 +163,6 @@ def centred(operator: Operator, batch: Batch) -> Tensor:
 
 
 def _rms(channels: Tensor, batch: Batch) -> Tensor:
-    """Of each sample and channel, in a shape that broadcasts against them, and never quite zero."""
-    return (norms.mean(channels[:, None].square(), batch)[:, 0] + TINY**2).sqrt()
+    """Of each sample and channel over the cells that count, each alike as in calibration, and never quite zero."""
+    cells, points = batch.masked(torch.ones_like(channels[:, None, ..., :1])), tuple(range(2, channels.ndim))
+    return ((cells * channels[:, None].square()).sum(points, True) / cells.sum(points, True) + TINY**2).sqrt()[:, 0]

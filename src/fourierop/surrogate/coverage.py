@@ -20,6 +20,9 @@ PROBES = {1: 128, 2: 24, 3: 8, 4: 5}  # points on each axis at which shapes are 
 FAINT = 0.1  # of the usual size: a weaker input's share is taken of this
 NEGLIGIBLE = 1e-3  # an error between levels that widens the bands, but is not worth a warning
 ON_LEVEL = 1e-3  # of half an interval: a value this near to its end counts as that level
+DRIFT = 0.1  # the share of a rollout's later input that may be the model's own error
+
+Doubts = dict[tuple[str, str], tuple[float, str]]  # by kind and name: how far off it is, and a sentence
 
 
 @dataclass(eq=False)
@@ -73,32 +76,44 @@ class Coverage:
         depth = 2 * inside / (high - low)
         return found, torch.where(depth > ON_LEVEL, depth, 0)
 
-    def doubts(self, operator: Operator, batch: Batch) -> dict[tuple[str, str], str]:
-        """A sentence for each way in which what one pass reads is unlike training."""
-        found = {}
+    def shape_limits(self, batch: Batch, number: int) -> dict[str, float]:
+        """On the `shares` that a pass of this number reads, if any. Later states hold the model's own small errors."""
+        if not batch.schema.fields or (number and not batch.schema.forcing.keys() & batch.schema.fields.keys()):
+            return {}
+        return {"span": self.limit + DRIFT * bool(number), "spectrum": self.spectrum_limit + DRIFT * bool(number)}
+
+    def doubts(self, operator: Operator, batch: Batch, number: int = 0) -> Doubts:
+        """Each way in which what a pass of this number reads is unlike training."""
+        found: Doubts = {}
         for kind, limits in self.limits.items():
             for name, (low, high) in limits.items():
                 given = batch.time if kind == "time" else batch.masked(batch.inputs[name], (low + high) / 2)
                 assert given is not None
                 values = given.numpy(force=True)
                 if float(values.min()) < low or float(values.max()) > high:
-                    worst = np.unravel_index(np.maximum(low - values, values - high).argmax(), values.shape)
-                    found[kind, name] = "{!r} is {:.6g} in sample {}, but training saw {:.6g} to {:.6g}.".format(
-                        name, values[worst], batch.label(int(worst[0])), *self.ranges[kind][name]
+                    place = np.unravel_index(np.maximum(low - values, values - high).argmax(), values.shape)
+                    said = "{!r} is {:.6g} in sample {}, but training saw {:.6g} to {:.6g}.".format(
+                        name, values[place], batch.label(int(place[0])), *self.ranges[kind][name]
                     )
+                    found[kind, name] = float(max(low - values[place], values[place] - high)), said
         for name in self.intervals:
             intervals, depth = self.between(name, asked := scalar(batch, name))
             if (errors := intervals[:, 2] * (depth > 0)).max() > NEGLIGIBLE:
                 row = int(errors.argmax())
                 found["levels", name] = (
-                    "{!r} is {:.6g} in sample {}, between the levels {:.6g} and {:.6g} that training saw. The data "
-                    "cannot tell what happens there, and the relative error may be {:.2g}. Add data in between."
-                ).format(name, asked[row].item(), batch.label(row), *intervals[row].tolist())
-        if batch.schema.fields:
+                    float(errors[row]),
+                    (
+                        "{!r} is {:.6g} in sample {}, between the levels {:.6g} and {:.6g} that training saw. The data "
+                        "cannot tell what happens there, and the relative error may be {:.2g}. Add data in between."
+                    ).format(name, asked[row].item(), batch.label(row), *intervals[row].tolist()),
+                )
+        if most := self.shape_limits(batch, number):
             with torch.no_grad():
-                measured = self._replay(lambda batch: self.shares(operator, batch), operator, batch)
+                measured = self._replay(
+                    lambda batch: self.shares(operator, batch), operator, batch._replace(outputs={})
+                )
             for kind, shares in ((kind, each.numpy(force=True)) for kind, each in measured.items()):
-                if shares.max() > (self.limit if kind == "span" else self.spectrum_limit):
+                if shares.max() > most[kind]:
                     where = (
                         f"outside the span of the training inputs, against at most {self.usual:.0%} for runs that "
                         "were held out."
@@ -106,11 +121,18 @@ class Coverage:
                         else "at wavenumbers where the training inputs had next to nothing."
                     )
                     found["shape", ""] = (
-                        f"The input of sample {batch.label(int(shares.argmax()))} has an unfamiliar shape: "
-                        f"{shares.max():.0%} of it lies {where}"
+                        float(shares.max()),
+                        (
+                            f"The input of sample {batch.label(int(shares.argmax()))} has an unfamiliar shape: "
+                            f"{shares.max():.0%} of it lies {where}"
+                        ),
                     )
                     break
         return found
+
+
+def worst(one: Doubts, other: Doubts) -> Doubts:
+    return one | {key: doubt for key, doubt in other.items() if key not in one or doubt[0] > one[key][0]}
 
 
 def scalar(batch: Batch, name: str) -> Tensor:

@@ -21,7 +21,7 @@ from fourierop.schema import Schema
 from fourierop.surrogate import storage
 from fourierop.surrogate.arguments import POINTS, Arguments
 from fourierop.surrogate.bands import Bands, required
-from fourierop.surrogate.coverage import Coverage, probed
+from fourierop.surrogate.coverage import Coverage, Doubts, probed, worst
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.probing import moved
 from fourierop.surrogate.replay import Replay
@@ -168,17 +168,15 @@ class Surrogate:
 
     def answer(self, arguments: Arguments, read: Reader, check: bool, framed: bool) -> dict[str, Any]:
         """Run the model on a caller's arguments in pieces of bounded size, and gather what is `read` of each pass."""
-        doubts: dict[tuple[str, str], str] = (
-            self.beyond_validation(arguments.frames or arguments.steps) if check else {}
-        )
+        doubts = self.beyond_validation(arguments.frames or arguments.steps) if check else {}
         results: dict[str, Any] = {}
         total, frames = arguments.samples * (arguments.frames or 1), arguments.frames
         with nullcontext() if arguments.differentiable else torch.no_grad():
             for rows, batch in self._batches(arguments):
                 found = []
                 for number, answered in enumerate(passes(self._one_pass, batch)):
-                    if check and (not number or self.schema.forcing):
-                        doubts = self.coverage.doubts(self.operator, answered._replace(outputs={})) | doubts
+                    if check:
+                        doubts = worst(doubts, self.coverage.doubts(self.operator, answered, number))
                     self._require_bounded(answered, number)
                     found.append(read(answered, number))
                 for name, values in found[0].items():
@@ -188,18 +186,18 @@ class Surrogate:
                         results.setdefault(name, []).append(values)
                     else:
                         _store(results, name, values.numpy(force=True), rows, total)
-        for doubt in doubts.values():
+        for _, doubt in doubts.values():
             warnings.warn(doubt, ExtrapolationWarning, stacklevel=3)
         if arguments.differentiable:
             results = {name: torch.cat(pieces) for name, pieces in results.items()}
         return {name: v.reshape(-1, frames, *v.shape[1:]) for name, v in results.items()} if frames else results
 
-    def beyond_validation(self, steps: int) -> dict[tuple[str, str], str]:
+    def beyond_validation(self, steps: int) -> Doubts:
         """A warning, if a rollout or a schedule is far longer than those that the error was judged on."""
         if steps <= BEYOND * (judged := self.summary.get("validation_steps") or steps):
             return {}
         said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
-        return {("steps", ""): said}
+        return {("steps", ""): (steps, said)}
 
     def _one_pass(self, batch: Batch) -> Batch:
         return batch._replace(outputs=self._replay(lambda batch: self.operator(batch).outputs, self.operator, batch))

@@ -1,5 +1,6 @@
 """Which runs are not independent of one another: copies, near copies, and pieces of one longer run."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from functools import lru_cache
@@ -40,7 +41,7 @@ class Kinship:
             pairs = [_copies(fields)] if fields.size else []
             if not pairs or _groups(_graph(pairs, count)).max() + 1 < MANY_FIELDS:
                 pairs = [_copies(given)] if (given := _joined([fields, numbers])).size else []
-            pairs += _chains(data, results)
+            pairs += _chains(data)
         self.links = _graph(pairs, count)
         self.groups = _groups(self.links)
         sizes = np.linalg.norm(np.hstack(list(results.values())), axis=1) if results else np.ones(count)
@@ -136,22 +137,26 @@ def _overlaps(data: Trajectories, settings: np.ndarray) -> list[Pairs]:
     return [*pairs, (later[follows], earlier[follows])]
 
 
-def _chains(data: Dataset, results: dict[str, np.ndarray]) -> list[Pairs]:
-    """Pairs of frames cut from longer runs, which show by outputs that are other samples' inputs."""
-    runs = np.arange(data.samples)
-    for given, field in data.inputs.items():
-        for name, ends in results.items():
-            if field.shape[1:] != data.outputs[name].shape[1 + bool(data.output_frames) :] or data.samples < 4:
-                continue
-            starts = _sketch(data, field, data.schema.inputs[given], runs)
-            spread = math.sqrt(np.square(starts - starts.mean(0)).sum(1).mean())
-            distances, near = (each[:, 0] for each in _nearest(ends, starts, 1))
-            moved = np.linalg.norm(ends - starts, axis=1)
-            if (goes_on := distances < np.minimum(SAME * spread, NEAR * moved)).mean() > 0.25:
-                # Pairs that start at neighbouring frames form separate chains, which their nearness joins.
-                gaps, beside = _nearest(starts, starts, 3)
-                one, place = np.nonzero(gaps < np.minimum(moved, NEAR * spread)[:, None])
-                return [(runs[goes_on], near[goes_on]), (one, beside[one, place])]
+def _chains(data: Dataset) -> list[Pairs]:
+    """Samples cut from longer runs, which show by inputs that are frames of other samples' outputs."""
+    runs, frames = np.arange(data.samples), min(data.output_frames or 1, max(1, MOST_FRAMES // data.samples))
+    index = (np.repeat(runs, frames), np.tile(np.arange(data.output_frames or 1)[-frames:], data.samples))[
+        : 1 + bool(data.output_frames)
+    ]
+    for (given, field), (name, result) in itertools.product(data.inputs.items(), data.outputs.items()):
+        if field.shape[1:] != result.shape[len(index) :] or data.samples < 4:
+            continue
+        starts = _sketch(data, field, data.schema.inputs[given], runs)
+        later = _sketch(data, result, data.schema.outputs[name], *index)
+        spread = math.sqrt(np.square(starts - starts.mean(0)).sum(1).mean())
+        distances, near = (each[:, 0] for each in _nearest(later, starts, 1))
+        moved = np.linalg.norm(later - starts[index[0]], axis=1)
+        goes_on = distances < np.minimum(SAME * spread, NEAR * moved)
+        if len(np.unique(index[0][goes_on])) > data.samples / 4:
+            # Pairs that start at neighbouring frames form separate chains, which their nearness joins.
+            gaps, beside = _nearest(starts, starts, 3)
+            one, place = np.nonzero(gaps < np.minimum(moved[frames - 1 :: frames], NEAR * spread)[:, None])
+            return [(index[0][goes_on], near[goes_on]), (one, beside[one, place])]
     return []
 
 
