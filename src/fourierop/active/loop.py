@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from fourierop.data.subsets import alike, subset
 from fourierop.errors import InputError, require_choice, require_whole
 from fourierop.files import PathLike, atomic
 from fourierop.io.writing import write
-from fourierop.surrogate.surrogate import Surrogate
+from fourierop.surrogate.surrogate import Surrogate, load
 from fourierop.training.budget import Budget
 from fourierop.training.fit import fit
 from fourierop.uncertainty.training import METHODS, fit_with_spread
@@ -40,7 +42,8 @@ def explore(
     """Solve the most informative `candidates`, a `batch` at a time, until `folder` holds `runs` solved runs.
 
     `solver` is a function from one case, {name: array or number}, to {output: array}; a `Problem`; or a `Command`.
-    The first batch is random, unless you have `data` already. `training` holds the arguments of `fit` for each round.
+    The first batch is random, unless you have `data` already. `training` holds the arguments of `fit` for each round,
+    which fine-tunes the model of the round before.
     The folder keeps each run at once, and data.npz and model.safetensors after each round. Call again to resume.
 
     A solver that returns an input's name with a frame for each of the case's times gives a time stepper.
@@ -75,17 +78,24 @@ def explore(
         chosen = _planned(folder, [left[number] for number in best])
 
 
-def _trained(store: Runs, earlier: Dataset | None, method: str, training: Mapping[str, Any]) -> Surrogate:
+def _trained(store: Runs, earlier: Dataset | None, method: str, training: dict[str, Any]) -> Surrogate:
     assert store.folder is not None
     if not store.solved and earlier is None:
         raise InputError(f"No candidate could be solved. {store.folder / 'failed'} says why; delete it to try again.")
     data = store.data(earlier)
     write(data, store.folder / "data.npz")
+    path, counts = store.folder / "model.safetensors", {"solved": len(store.solved), "failed": len(store.failed)}
+    asked = zlib.crc32(repr((method, sorted((training | {"progress": None}).items()), sorted(keys(earlier)))).encode())
+    with suppress(InputError):  # without a sound model that was trained as is asked now, it starts afresh
+        if (previous := load(path)).summary.get("exploration_checksum") == asked:
+            if previous.summary["exploration"] == counts:  # so a resumed loop repeats an unbroken one
+                return previous
+            training = training | {"model": previous}
     surrogate = fit_with_spread(data, method=method, **training)
     if surrogate.summary["interrupted"]:
         raise KeyboardInterrupt
-    surrogate.summary["exploration"] = {"solved": len(store.solved), "failed": len(store.failed)}
-    surrogate.save(store.folder / "model.safetensors")
+    surrogate.summary |= {"exploration": counts, "exploration_checksum": asked}
+    surrogate.save(path)
     return surrogate
 
 

@@ -12,16 +12,17 @@ from torch import Tensor
 from fourierop.active.runs import Runs
 from fourierop.active.solver import Solver
 from fourierop.data.dataset import Dataset
-from fourierop.data.subsets import joined, subset
+from fourierop.data.subsets import alike, joined, subset
 from fourierop.design.goal import Goal, Measure
-from fourierop.design.refinement import can_refine, refined
 from fourierop.design.search import Search
 from fourierop.design.space import Space, Values, widened
 from fourierop.errors import InputError, require_whole
 from fourierop.files import PathLike
 from fourierop.surrogate.surrogate import Surrogate
+from fourierop.training.fit import fit
 
 RATE, LOCAL_RATE = 0.2, 0.05  # in deviations of the training inputs
+TUNING_STEPS, MOST_VALUES = 200, 1 << 24  # of the training runs that are tuned on; rehearsal stands in for the rest
 TRIES = 4  # designs offered in one round, if the solver fails on them
 
 
@@ -111,8 +112,8 @@ def _confirmed(
         latest = checked[-1][1]
         if len(checked) == rounds or (latest.feasible and (latest.disagreement or 0) <= tolerance):
             break
-        if data is not None and can_refine(search.surrogate, data, run):
-            search.surrogate = refined(search.surrogate, data, joined(solved))
+        if data is not None and search.surrogate.operator.network is not None and alike(data, run):
+            search.surrogate = _refined(search.surrogate, data, joined(solved))
         # What refinement leaves of the error changes slowly with the design, so the next search takes it off.
         search.correction = {}
         guess = search.predicted(search.space.cases(search.space.values(place[None])))
@@ -126,6 +127,17 @@ def _confirmed(
     best = min(checked, key=lambda pair: pair[0])[1]
     history = tuple(design for _, design in checked)
     return replace(best, surrogate=search.surrogate, solver_calls=runs.calls, rounds=history)
+
+
+def _refined(surrogate: Surrogate, data: Dataset, new: Dataset) -> Surrogate:
+    seed, device = surrogate.summary["seed"], surrogate.operator.anchor.device
+    most = max(32, MOST_VALUES // (data.grid.size * (data.frames or 1)))
+    runs = joined([subset(data, np.sort(np.random.default_rng(seed).permutation(len(data))[:most])), new])
+    focus = range(len(runs) - len(new), len(runs))
+    tuned = fit(runs, surrogate, steps=TUNING_STEPS, seed=seed, focus=focus, device=device, progress=False)
+    if tuned.summary["interrupted"]:
+        raise KeyboardInterrupt
+    return tuned.to(device)
 
 
 def _solved(space: Space, place: Tensor, runs: Runs, data: Dataset | None) -> Dataset | None:

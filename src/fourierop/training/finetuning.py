@@ -26,13 +26,14 @@ from fourierop.training.job import Job
 from fourierop.training.judgement import judge
 from fourierop.training.least_squares import Regression, Sample, sample, sample_of
 from fourierop.training.levels import TOLERATED, error_across, scalar_values
-from fourierop.training.linear_choice import GOOD_ENOUGH
+from fourierop.training.linear_choice import GOOD_ENOUGH, LINEAR_HELPS
 from fourierop.training.recipe import Recipe, Stepping
 from fourierop.training.rehearsal import Rehearsal
 from fourierop.training.survey import survey
 from fourierop.training.validation import Validation
 
 SLOWER = 0.5  # the default learning rate, relative to a first training's: see benchmarks/finetuning.py
+SLOWER_IN_FOCUS = 0.1  # a few runs ask for a local change
 REGAIN = 3.0  # how far what is left to learn may exceed a decoder's gain
 GAP = 0.05  # of a scalar's whole range, between the old values and the new
 BUILT_IN = ["modes", "width", "depth", "basis", "normalise", "position", "linear", "scalars", "cosines", "period"]
@@ -81,11 +82,11 @@ def _kept(given: Recipe | Stepping, earlier: Mapping[str, Any]) -> dict[str, Any
     return asked | built
 
 
-def gentler(asked: Recipe, completed: Recipe, coarse: bool) -> Recipe:
+def gentler(asked: Recipe, completed: Recipe, same_grid: bool, focused: bool) -> Recipe:
     """A lower rate. A coarse grid would hide what another resolution, or a few runs in focus, are given for."""
-    rate = asked.learning_rate or SLOWER * (completed.learning_rate or 0.0)
+    rate = asked.learning_rate or (SLOWER_IN_FOCUS if focused else SLOWER) * (completed.learning_rate or 0.0)
     return replace(
-        completed, learning_rate=rate, coarse=completed.coarse and coarse if asked.coarse is None else asked.coarse
+        completed, learning_rate=rate, coarse=same_grid and not focused if asked.coarse is None else asked.coarse
     )
 
 
@@ -116,7 +117,8 @@ def start(old: Surrogate, job: Job) -> Surrogate:
         return Operator(old.grid, operator.encoder, operator.decoders, linear, network).to(examples.device)
 
     baselines = {"mean": beside(regression.mean()), "linear": beside(part)}
-    if operator.linear is not None and not (old.summary["constraints"]["physics"] or job.equation):
+    helps = operator.linear is not None and (error < LINEAR_HELPS or job.recipe.linear)  # a poor one hinders a network
+    if helps and not (old.summary["constraints"]["physics"] or job.equation):
         choices = [operator, beside(part, operator.network and _silenced(operator.network))]
         if operator.network is not None:
             rest = _samples(Operator(old.grid, operator.encoder, operator.decoders, None, operator.network), job)
@@ -133,16 +135,15 @@ def start(old: Surrogate, job: Job) -> Surrogate:
 
     ranges = ranges_of(job, survey(examples, job.train)[0])
     covered = united(old.coverage, coverage(bare, examples, job.train, job.valid, ranges), job.rehearsal is None)
-    summary |= {"linear_error": error, "linear_used": operator.linear is not None}
+    # A baseline may replace the network only where validation speaks for all that the model must do.
+    rivals = [] if job.rehearsal or len(job.focus) or operator.network is None else old.summary.get("rivals", [])
+    summary |= {"linear_error": error, "linear_used": operator.linear is not None, "rivals": rivals}
     return Surrogate(operator, covered, baselines, summary, examples.data.reading or old.reading, _mask(old, job))
 
 
 def _summary(old: Surrogate, job: Job) -> dict[str, Any]:
     """Nothing that was measured on the old weights is carried over."""
-    rivals = (
-        [] if job.rehearsal or len(job.focus) else old.summary.get("rivals", [])
-    )  # they would be judged on too little
-    summary = {"position": bool(old.summary.get("position")), "rivals": rivals}
+    summary: dict[str, Any] = {"position": bool(old.summary.get("position"))}
     runs, held = (len(np.unique(each)) for each in (job.examples.runs, job.examples.runs[job.valid]))
     if np.isin(job.valid, job.train).any():
         reason = "No run is left that the model never saw, so the earlier error is reported unless theirs is larger."
@@ -256,7 +257,8 @@ def settle(surrogate: Surrogate, old: Surrogate, job: Job) -> None:
     judge(surrogate, examples, job.train, job.valid)
     before, after = (_score(each, job, full) for each in (earlier, surrogate.operator))
     if before < after:
-        surrogate.operator, summary["linear_used"] = earlier, earlier.linear is not None
+        surrogate.operator = earlier
+        summary |= {"linear_used": earlier.linear is not None, "rivals": []}
         judge(surrogate, examples, job.train, job.valid)
         reason = f"Its error is {before:.3g}, and training ended at {after:.3g}. Train for longer, or add runs."
         plan.record(summary, "fallback", "the old model", reason)

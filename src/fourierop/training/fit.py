@@ -85,7 +85,7 @@ def fit(
     kind = network_class(model) if isinstance(model, str) else type(model)
     asked, recipe = recipe, defaults.completed(recipe, examples, budget, kind, physics is not None)
     if old:
-        recipe = finetuning.gentler(asked, recipe, data.grid == old.grid and not len(focus))
+        recipe = finetuning.gentler(asked, recipe, data.grid == old.grid, len(focus) > 0)
         train, valid = provenance.split(examples, old.summary, recipe.validation, seed, focus)
     else:
         train, valid = begun.split(examples, recipe, seed) if begun else examples.split(recipe.validation, seed)
