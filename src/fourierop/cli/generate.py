@@ -9,7 +9,7 @@ from fourierop.cli import options
 from fourierop.errors import InputError
 
 PROBLEM_HELP = (
-    "burgers, darcy, navier-stokes, advection, kuramoto, duffing, composite, nozzle, damper or foundation; "
+    "burgers, darcy, navier-stokes, advection, kuramoto, duffing, composite, heater, nozzle, damper or foundation; "
     "or FILE.py:Class for a Problem of your own."
 )
 SET_HELP = "A setting of the problem, such as viscosity=0.01, viscosity=0.01:0.1 (a range) or trajectory=true. Repeats."

@@ -83,7 +83,10 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
         "axes": {name: list(each) for name, each in layouts.items()},
         "axes_from": source,
         "descending": arrangement.descending,
-        "repeated": [name for name, axis in whole.items() if axis.periodic and repeats(arrangement, name, True)],
+        "meshes": not trained or trained.follows_meshes,
+        "repeated": [
+            name for name, axis in whole.items() if axis.distinct < axis.points and repeats(arrangement, name, True)
+        ],
         "time": chosen.times.name if chosen.times and time is not None else None,
         "frames": dataset.time[0].tolist() if dataset.frames and dataset.time is not None else None,
         "durations": (trained.reading.get("durations", {}) if trained else {}) | durations,

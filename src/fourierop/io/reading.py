@@ -81,8 +81,7 @@ def read(
     chosen = Chosen.of(files, roles, values, trained)
     evidence = chosen.evidence()
     source = label(chosen.fields, chosen.params, given_axes, roles.faces, evidence, trained)
-    # A version 1 model that was told its axes may have been trained against its meshes.
-    if not trained or "descending" in trained.reading or trained.reading.get("axes_from") != "given":
+    if not trained or trained.follows_meshes:
         follow_meshes(chosen.fields, files, chosen.taken)
     numbers = not any(flags.spatial(part.axes) for field in chosen.fields for part in field.parts)
     own = files[0].grid.names if files and files[0].grid else tuple(evidence.coordinates) * numbers

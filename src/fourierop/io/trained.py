@@ -23,6 +23,8 @@ class Trained:
         self.schema, self.grid = surrogate.schema, surrogate.grid
         self.reading: Mapping[str, Any] = surrogate.reading or {}
         self.mask = None if surrogate.mask is None else surrogate.mask.numpy(force=True)
+        # A version 1 model that was told its axes may have been trained against its file's meshes.
+        self.follows_meshes = self.reading.get("meshes", self.reading.get("axes_from") != "given")
         self.variables = self.schema.inputs | self.schema.outputs
 
     def roles(self, given: Roles, files: Sequence[Contents], solved: bool | None) -> Roles:

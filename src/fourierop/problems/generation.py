@@ -121,7 +121,8 @@ def _dataset(problem: Problem, grid: Grid, stored: Run) -> Dataset:
     )
     time, symmetries = stored.get(("time", "time")), problem.symmetries(grid)
     if problem.trajectory:
-        return Trajectories(grid, outputs, time, params, inputs=inputs, symmetries=symmetries)
+        numbers = {name: outputs.pop(name) for name in list(outputs) if outputs[name].ndim == 2}  # one at each frame
+        return Trajectories(grid, outputs, time, params, inputs=inputs, outputs=numbers, symmetries=symmetries)
     return Dataset(grid, inputs, outputs, time, params, symmetries=symmetries)
 
 
