@@ -66,7 +66,8 @@ def run_of(one: Dataset, answer: Any, wanted: Mapping[str, Variable]) -> Dataset
     # From the very first frame that was given, so that the run keeps its case's key.
     evolving = {k: np.concatenate([case[k][None, None], outputs.pop(k)[:, 1:]], 1) for k in states if k in outputs}
     variables |= {name: replace(variables[name], timing="frames") for name in evolving}
-    more = one.declarations() | declared(variables, one.grid) | {"mask": one.mask_of(np.zeros(1, int))}
+    more = one.declarations() | declared(variables, one.grid)
+    more["mask"] = one.mask_of(np.zeros(1, int))
     inputs = {name: field for name, field in one.inputs.items() if name not in evolving}
     if evolving:
         return Trajectories(one.grid, evolving, one.time, one.params, inputs=inputs, outputs=outputs, **more)

@@ -119,5 +119,5 @@ def as_function(solver: Solver) -> Callable[[Dataset], Mapping[str, Any]]:
 def _solved(problem: Problem, one: Dataset) -> dict[str, np.ndarray]:
     inputs = {name: field[np.zeros(1, int)] for name, field in one.inputs.items()}
     outputs = problem.solve(one.grid, inputs, one.time, one.params)
-    dtypes = {False: problem.dtype, True: np.result_type(problem.dtype, np.complex64)}
+    dtypes = {False: np.dtype(problem.dtype), True: np.result_type(problem.dtype, np.complex64)}
     return {name: np.asarray(values[0], dtypes[np.iscomplexobj(values)]) for name, values in outputs.items()}

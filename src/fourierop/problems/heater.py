@@ -47,7 +47,7 @@ class Heater(BuiltIn):
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Case:
         t, count = self.interval * np.arange(self.frames), self.frames - 1
-        start = AMBIENT + 30 * rng.random() ** 3 * _spot(grid, *rng.random(2), width=0.3)
+        start = AMBIENT + 30 * rng.random() ** 3 * _spot(grid, rng.random(), rng.random(), width=0.3)
         power = np.repeat(rng.uniform(-0.1, 1.1, count).clip(0, 1), rng.integers(1, 9, count))[:count] * self.most_power
         if not self.moving:
             return Case({"T": start}, t, {"power": power})
