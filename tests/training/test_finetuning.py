@@ -89,15 +89,15 @@ def test_a_new_range_alone_is_learned_and_the_old_one_kept(old, runs, monkeypatc
     assert error(fo.fit(new, old, steps=120, **QUIET), before) > 2 * error(tuned, before)
 
 
-def decay(a, nu):
-    return a * (2 - nu + nu**2 / 3)
+def stiffening(a, nu):
+    return a * (1 + nu**2)
 
 
 def test_a_linear_part_follows_a_wider_range_on_another_grid(runs, tmp_path):
-    linear = fo.fit(runs(120, 0, law=decay), seconds=2, recipe=SMALL, **QUIET)
+    linear = fo.fit(runs(120, 0, law=stiffening), seconds=2, recipe=SMALL, **QUIET)
     assert linear.operator.network is None
-    fo.fit(runs(60, 1, (1.0, 2.0), decay, points=32), linear, steps=5, **QUIET).save(tmp_path / "tuned")
-    tuned, test = fo.load(tmp_path / "tuned"), runs(40, 9, (0.05, 1.95), decay)
+    fo.fit(runs(60, 1, (1.0, 2.0), stiffening, points=32), linear, steps=5, **QUIET).save(tmp_path / "tuned")
+    tuned, test = fo.load(tmp_path / "tuned"), runs(40, 9, (0.05, 1.95), stiffening)
     assert tuned.operator.network is None
     assert error(tuned, test) < 1e-4 < 0.05 < error(linear, test)
 
