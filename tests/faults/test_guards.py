@@ -151,7 +151,6 @@ def test_smoothness_is_refused_where_each_run_has_its_own_points(tiny_fit):
         fo.optimise(tiny_fit(data, "kernel"), lambda v: v["u"].mean(), vary, given, data=data)
 
 
-@pytest.mark.xfail(strict=True, raises=pytest.fail.Exception, reason="calibrate does not compare the domains")
 def test_calibration_runs_on_another_domain_are_refused(data):
     model = fo.fit_with_uncertainty(data, steps=3, recipe=fo.Recipe(width=8, depth=1, modes=3), progress=False)
     with pytest.raises(fo.InputError, match="domain"):

@@ -28,6 +28,12 @@ def test_a_number_in_time_is_no_field_though_there_is_no_other(noise):
     assert (data.output_frames, data.schema.outputs["drag"].support.ndim) == (11, 0)
 
 
+def test_a_time_for_each_of_as_many_samples_as_points(noise):
+    np.savez("d.npz", a=noise(8, 8, 8), u=noise(8, 8, 8), t=noise(8))
+    data = fo.read("d.npz", inputs="a", outputs="u", time="t")
+    assert (data.grid.shape, data.frames) == ((8, 8), None)
+
+
 def test_an_axis_that_may_be_time_is_asked_about(noise):
     np.savez("d.npz", T=noise(5, 11, 8, 8), q=noise(5, 11, 8, 8), x=X, y=X)
     with pytest.raises(fo.InputError, match="--axes sample,time,x,y"):

@@ -75,7 +75,7 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
     states = {name: data[name] for name in roles.trajectory}
     dataset = Trajectories(grid, states, **common) if states else Dataset(grid, **common)
     if trained:
-        _attach(dataset, schedules, trained, chosen.times and chosen.times.parts[0].stored)
+        _attach(dataset, schedules, trained, chosen.times.parts[0].stored if chosen.times else None)
         trained.schema.require_inputs(dataset.schema)
     layouts = {field.array: field.parts[0].axes for field in chosen.fields}
     dataset.reading = {

@@ -56,12 +56,10 @@ class Chosen:
             else:
                 raise InputError(f"The model needs {name!r}: give --param {name}=NUMBER, or a file that holds it.")
         taken = {each.array for each in (*fields, *params)} | {*(trained.reading.get("axes", ()) if trained else ())}
+        found = roles.time or coordinates.time_name(files, taken)
+        when = select(files, found, "time") if found else None
         if "time" in values and "time" not in taken:
             when = _given("time", "time", values["time"], True)
-        else:
-            when = (
-                select(files, found, "time") if (found := roles.time or coordinates.time_name(files, taken)) else None
-            )
         return cls(files, roles, trained, fields, params, when, taken)
 
     def evidence(self) -> Evidence:
@@ -80,6 +78,7 @@ class Chosen:
             {name: length for name, (_, length) in sorted(found.items(), key=lambda item: item[1][0])},
             frames[0] if frames else None,
             next((each.size for each in numbers if each.rank == 1 and each.size not in schedules), None),
+            bool(self.roles.time),
         )
 
     def by_resolution(self, space: Axes) -> Iterator[tuple["Chosen", np.ndarray]]:

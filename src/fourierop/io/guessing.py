@@ -20,6 +20,7 @@ class Evidence:
     coordinates: dict[str, int]
     frames: int | None
     samples: int | None
+    time_named: bool = False  # by the user, as one time for each sample must be
 
 
 class UnclearAxes(InputError):
@@ -92,14 +93,11 @@ def _plausible(
         size = dict(zip(axes, shape, strict=True))
         if size.get("channel", 1) > FEW or size.get("time", 2) < 2:
             continue
-        if (
-            given
-            and time
-            and not stepped
-            and (not sample or (size["sample"] == evidence.frames and size["time"] <= FEW))
-        ):
-            continue  # the times are likelier to be the samples' own
         located = all(evidence.coordinates.get(name) == size[name] for name in spatial(axes))
+        if given and time and not stepped:
+            unlikely = size["time"] <= FEW or (evidence.time_named and not (located and len(points) > 1))
+            if not sample or (size["sample"] == evidence.frames and unlikely):
+                continue  # the times are likelier to be the samples' own
         one_run = len(shape) == 1 + timed or (time and size["time"] == evidence.frames)
         if sample == "first" or located or (not sample and one_run):
             yield axes
@@ -178,6 +176,7 @@ def _likeliest(
     keep(lambda r: sum(bool(spatial(axes)) for axes in r.values()))
     keep(lambda r: sum(located(r)) + has_the_frames(r))
     keep(lambda r: -sum("time" in r[name] for name in inputs))
+    keep(lambda r: len({axes.index("time") for axes in r.values() if {"sample", "time"} <= {*axes}}) <= 1)
     keep(lambda r: plain(r) and square(r))
     keep(lambda r: all(located(r)))
     if timed:
