@@ -112,7 +112,9 @@ def fit(
                     surrogate = finetuning.start(old, job)
                 else:
                     surrogate, job = initialise(job, copy.deepcopy(model), may_skip=steps is None)
-            surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
+            surrogate.summary |= described | {
+                "runs": provenance.described(examples, train, valid, old.summary if old else None)
+            }
             if surrogate.operator.network is None:
                 return _finished(_untrained(surrogate, budgets.clock() - started), job, old)
             trainer = Trainer(surrogate, job, budget, team, started)
