@@ -9,6 +9,7 @@ from typing import Any
 _HOMES = {
     "errors": ["DivergenceError", "ExtrapolationWarning", "InputError"],
     "grid": ["Axis", "Grid"],
+    "mesh.mesh": ["Mesh"],
     "data.dataset": ["Dataset", "Trajectories"],
     "data.scattered": ["scattered"],
     "io.reading": ["read"],

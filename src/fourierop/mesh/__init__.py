@@ -1,0 +1,1 @@
+"""Meshes and clouds of points: their cells, walls and geometry."""
