@@ -13,6 +13,7 @@ from fourierop.data.fields import chunks
 from fourierop.grid import Grid
 from fourierop.io.flags import Axes
 from fourierop.memory import require_memory
+from fourierop.mesh.mesh import Mesh
 
 STREAM_INSTEAD = "Use fewer samples, or save it as HDF5 or .npy with the samples on the first axis, which streams."
 
@@ -105,8 +106,10 @@ class Contents:
     coordinates: dict[str, str] = field(default_factory=dict)  # axis -> array, where their names differ
     grid: Grid | None = None  # only in files from `write`
     bare: bool = False  # its one array has no name but the file's
-    labels: list[str] | None = None  # of its samples
-    units: dict[str, str] = field(default_factory=dict)  # by array, and for "time"
+    labels: list[str] | None = None  # of the runs within it, if it names them
+    units: dict[str, str] = field(default_factory=dict)  # by array (coordinates too), and for "time"
+    texts: dict[str, list[str]] = field(default_factory=dict)  # columns of text, such as `run` or `file`
+    mesh: Mesh | None = None  # its arrays then have the axis "point" or "cell"
     sections: list["Contents"] = field(default_factory=list)  # stand in for it, if it holds runs on several grids
     path: str = ""
 
