@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import TYPE_CHECKING, NoReturn, Self, cast
 
 import numpy as np
@@ -58,8 +58,10 @@ class Mesh(Grid):
         self._varying = np.flatnonzero(extent > 1e-9 * extent.max())
         self._place(stored, points)
         self.cells, self.cell_numbers = self._grouped(cells)
-        self.cell_count = sum(map(len, self.cells.values()))
         self.cloud = set(self.cells) <= {"vertex"}
+        if self.cloud:
+            self.cells, self.cell_numbers = {}, {}
+        self.cell_count = sum(map(len, self.cells.values()))
         filling = estimated_cells(self.points) if self.cloud else self.cells
         numbers = {kind: np.arange(len(each)) for kind, each in filling.items()} if self.cloud else self.cell_numbers
         if max(reference(kind, nodes.shape[1]).rank for kind, nodes in filling.items()) > self.dimension:
@@ -192,6 +194,37 @@ class Mesh(Grid):
         if boundary != BOUNDARY and boundary not in self.boundaries:
             self.refuse(f"has no boundary {boundary!r}. It has: {', '.join([BOUNDARY, *self.boundaries])}.")
         return self.topology.boundary if boundary == BOUNDARY else self.boundaries[boundary]
+
+    def facets_of(self, boundary: str) -> tuple[np.ndarray, np.ndarray]:
+        """The walls' facets that lie in a boundary, and its nodes that are on none of them."""
+        own, twin, walls = self.nodes_of(boundary), self.topology.twin, self.topology.walls
+        facets = walls[np.isin(walls, twin[own]).all(1)]
+        return facets, own[~np.isin(twin[own], facets)]
+
+    def simplices_of(self, boundary: str) -> np.ndarray:
+        """Those that make up a boundary. Off the walls, they are the cells' sides shrunk onto its nodes."""
+        facets, loose = self.facets_of(boundary)
+        if not len(loose):
+            return facets
+        simplices, width = self.topology.simplices()[0], facets.shape[1]
+        simplices = simplices[np.isin(simplices, loose).any(1)]
+        sides = np.concatenate([simplices[:, side] for side in combinations(range(width + 1), width)])
+        within = np.isin(sides, self.nodes_of(boundary))
+        sides = np.where(within, sides, np.where(within, sides, -1).max(1, keepdims=True))[within.sum(1) > 1]
+        return np.r_[facets, np.unique(np.sort(sides), axis=0), np.setdiff1d(loose, sides)[:, None].repeat(width, 1)]
+
+    def coordinates(self, at: ArrayLike) -> np.ndarray:
+        """Other points as (point, dimension). They may have the coordinate that `points` dropped."""
+        at, stored = np.asarray(at, np.float64), self.stored_points
+        at = at[:, None] if at.ndim == 1 and self.dimension == 1 else np.atleast_2d(at)
+        if at.ndim != 2 or at.shape[1] not in (self.dimension, stored.shape[1]) or not np.isfinite(at).all():
+            self.refuse(f"needs finite points of shape (point, {self.dimension}), not these of shape {at.shape}.")
+        if at.shape[1] == self.dimension:
+            return at
+        off = np.abs(np.delete(at - stored[0], self._varying, 1)).max(1) > 1e-6 * np.abs(stored).max()
+        if off.any():
+            self.refuse(f"is flat, and point {off.argmax()}, at {at[off.argmax()].tolist()}, lies outside its plane.")
+        return at[:, self._varying]
 
     def count(self, part: str | None = None) -> int:
         """The number of values on the nodes (None), on the "cells" or on a boundary."""

@@ -100,7 +100,7 @@ class Topology:
         return len(pairs) > 0
 
     def _face_outward(self, points: np.ndarray) -> None:
-        """Turns each piece so that it encloses a positive volume. An open surface keeps the side of most of its area."""
+        """Turns each piece so that it encloses a positive volume. An open surface follows most of its area."""
         self.sizes = sizes = self.measures(points)  # on the first nodes
         total = np.bincount(self.piece, sizes * self.sign)
         if self.rank == points.shape[1] - 1:
