@@ -16,6 +16,7 @@ class Batch(NamedTuple):
 
     So all broadcast against one another, parameters too. `outputs` hold the truth or a model's answer. `time` is
     (sample, frame). `mask`, (sample, 1, *points, 1), is true on the cells that count. `labels` name the samples.
+    On meshes, `grid` only numbers the points, and `nodes` holds their geometry, in which padding has no weight.
     """
 
     schema: Schema
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
     time: Tensor | None = None
     mask: Tensor | None = None
     labels: np.ndarray | None = None
+    nodes: dict[str, Tensor] = {}  # noqa: RUF012
 
     @property
     def like(self) -> Tensor:
@@ -32,7 +34,11 @@ class Batch(NamedTuple):
         return self.tensors()[0]
 
     def tensors(self) -> list[Tensor]:
-        return [t for t in (*self.inputs.values(), self.time, self.mask, *self.outputs.values()) if t is not None]
+        return [
+            t
+            for t in (*self.inputs.values(), self.time, self.mask, *self.nodes.values(), *self.outputs.values())
+            if t is not None
+        ]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         """With every tensor changed, which may move the samples, and so without labels."""
@@ -41,8 +47,19 @@ class Batch(NamedTuple):
 
     def map_points(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         """With every tensor changed but the time, which has no axes of points."""
-        inputs, outputs = ({name: change(t) for name, t in each.items()} for each in (self.inputs, self.outputs))
-        return self._replace(inputs=inputs, outputs=outputs, mask=None if self.mask is None else change(self.mask))
+        named = (self.inputs, self.outputs, self.nodes)
+        inputs, outputs, nodes = ({name: change(t) for name, t in each.items()} for each in named)
+        mask = None if self.mask is None else change(self.mask)
+        return self._replace(inputs=inputs, outputs=outputs, mask=mask, nodes=nodes)
+
+    def on(self, name: str) -> "Batch":
+        """For the norms of this output: with the weights of the part of the mesh that it sits on."""
+        part = self.schema.outputs[name].support.part
+        return self if part is None else self._replace(nodes=self.nodes | {"weights:": self.nodes[f"weights:{part}"]})
+
+    def counted(self, values: Tensor) -> Tensor | None:
+        """Where these values count, if not everywhere: off the mask, or where a mesh gives them weight."""
+        return self.nodes["weights:"] > 0 if self.nodes and values.shape[2] > 1 else self.mask_of(values)
 
     def rows(self, index: slice) -> "Batch":
         return self.map(lambda values: values[index])._replace(

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from fourierop.errors import InputError
-from fourierop.support import Support
+from fourierop.support import CELLS, Support
 
 Role = Literal["input", "parameter", "output"]
 Timing = Literal["frames", "intervals"]
@@ -38,6 +38,27 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Enclosure:
+    """What a model on meshes knows of their domain: a box about them all, and the least size that one had.
+
+    It reads the named `boundaries` and `regions`, and has outputs on `parts` beside the nodes.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    smallest: float
+    surface: bool = False
+    boundaries: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+
+    @property
+    def centres(self) -> bool:
+        """Whether its points include the cells' centres, after the nodes."""
+        return CELLS in self.parts
+
+
+@dataclass(frozen=True)
 class Schema:
     """The `inputs`, which include the parameters, and the `outputs`. `units` are by name, and may include "time".
 
@@ -55,6 +76,7 @@ class Schema:
     step: float | None = None
     memory: tuple[float, ...] = ()
     units: dict[str, str] = field(default_factory=dict)
+    enclosure: Enclosure | None = None
 
     @cached_property
     def fields(self) -> dict[str, Variable]:
@@ -113,6 +135,8 @@ class Schema:
             }
             for role in ("inputs", "outputs")
         }
+        if box := said.get("enclosure"):
+            parts["enclosure"] = Enclosure(**{k: tuple(v) if isinstance(v, list) else v for k, v in box.items()})
         return cls(**{**said, **parts, "memory": tuple(said["memory"])})
 
 
@@ -122,7 +146,9 @@ def _require_alike(name: str, ours: Variable, theirs: Variable) -> None:
             f"{name!r} has {theirs.components or 1} component(s), but the model's has {ours.components or 1}."
         )
     if theirs.support != ours.support:
-        raise InputError(f"{name!r} lies on other axes or another face than the model's. Give the same axes and face.")
+        raise InputError(
+            f"{name!r} lies on other axes, another face or another part than the model's. Give the same axes and face."
+        )
     if theirs.complex and not ours.complex:
         raise InputError(f"{name!r} is complex, but the model's is real. Give its real part, or train anew.")
     if ours.role != "output" and bool(theirs.timing) != bool(ours.timing):

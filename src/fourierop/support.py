@@ -9,6 +9,7 @@ import numpy as np
 
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import BOUNDARY, CELLS, Mesh
 
 ENDS = ("start", "stop")
 T = TypeVar("T")
@@ -19,11 +20,13 @@ class Support:
     """The whole domain, some of its axes, one of its faces, or nowhere: a number. It holds for any resolution.
 
     `along` says for each axis whether the values vary along it. `face` is the axis and the end (0 or 1) that they sit
-    on. Along any other axis that they lack, an input is constant and an output is a mean.
+    on. Along any other axis that they lack, an input is constant and an output is a mean. A mesh has one axis, and
+    values sit on its nodes, or on a `part`: its "cells", or the nodes of the boundary of that name.
     """
 
     along: tuple[bool, ...]
     face: tuple[int, int] | None = None
+    part: str | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(along=tuple(map(bool, self.along)), face=self.face and tuple(self.face))
@@ -39,6 +42,11 @@ class Support:
     @classmethod
     def of(cls, grid: Grid, axes: Sequence[str] | None = None, face: str | None = None) -> Self:
         """From the names of its axes, by default all but the face's, and a face such as "y:start"."""
+        if isinstance(grid, Mesh) and face is not None:
+            require_choice("boundary of the mesh", face, [BOUNDARY, *grid.boundaries])
+            return cls((True,), part=face)
+        if isinstance(grid, Mesh) and axes is not None and list(axes) == ["cell"]:
+            return cls((True,), part=CELLS)
         wall = None
         if face is not None:
             name, _, end = (word.strip() for word in str(face).partition(":"))
@@ -67,6 +75,10 @@ class Support:
         """Of one item for each axis of the domain, those of its own axes."""
         return tuple(item for item, on in zip(each_axis, self.along, strict=True) if on)
 
+    def points(self, domain: Grid) -> tuple[int, ...]:
+        """The domain's numbers of points, as its values count them."""
+        return (domain.count(self.part),) if isinstance(domain, Mesh) else domain.shape
+
     def spread(self, own: Sequence[int]) -> tuple[int, ...]:
         """Its own numbers of points, with 1 on the axes that it lacks."""
         points = iter(own)
@@ -77,6 +89,8 @@ class Support:
         return Grid(**dict(self.own(list(domain.items())))) if self.ndim else None
 
     def face_name(self, domain: Grid) -> str | None:
+        if self.part not in (None, CELLS):
+            return self.part
         return self.face and f"{domain.names[self.face[0]]}:{ENDS[self.face[1]]}"
 
     def weights(self, domain: Grid) -> np.ndarray:

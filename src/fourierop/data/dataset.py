@@ -12,7 +12,9 @@ from fourierop.data.fields import Field, Ragged, as_field, chunks
 from fourierop.data.shapes import Array
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Role, Schema, Variable
+from fourierop.support import CELLS, Support
 
 
 class Dataset:
@@ -21,10 +23,10 @@ class Dataset:
     Fields are (sample, *points), real or complex, with a trailing axis only for a vector. `time` and each of `params`
     hold one number for each sample, and so may an output. With a `time` of (frame,) or (sample, frame), any of them may
     have a frame axis second: a value at each frame or, for inputs and parameters, for each interval. An *example* is
-    one sample at one time. A list of grids gives each run its own resolution; each field is then a list of arrays.
+    one sample at one time. A list of grids or meshes gives each run its own; each field is then a list of arrays.
 
     `axes` names those of an array that lacks some, as in {"flux": "sample,x"}, and `face` puts it on a wall, as in
-    {"flux": "y:start"}. `mask`, (*points) or (sample, *points), is true on the cells that count; the others may hold
+    {"flux": "y:start"}, or on a mesh's named boundary. `mask`, (*points) or (sample, *points), is true on the cells that count; the others may hold
     anything, NaN too. `walls` gives outputs' values at "dirichlet" ends where they are not zero. `symmetries` are
     changes that turn a run into another valid run, such as "mirror x, negate u". `labels` name the runs, and `units`
     are by name. `schema` says how all of it was understood.
@@ -66,6 +68,8 @@ class Dataset:
         self.labels = None if labels is None else self._labels(labels)
         self.params = {name: self._each_sample(values, times) for name, values in numbers.items()}
         self.mask = None if mask is None else self._mask(_field("mask", mask, owners))
+        if self.mask is not None and isinstance(self.grid, Mesh):
+            raise InputError("A mesh takes no mask: leave the cells that do not count out of it.")
         arrays = self._arrays(_named("axes", axes), _named("face", face))
         self.frames, timed_outputs = self._count_frames(arrays, times)
         self.time = None if times is None else self._times(times)
@@ -87,7 +91,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         given = [*self.inputs, *(["time"] if self.time is not None else []), *self.params]
-        shapes = " and ".join(str(grid.shape) for grid in self.grids)
+        many = isinstance(self.grid, Mesh) and len(self.grids) > 1
+        shapes = f"{len(self.grids)} meshes" if many else " and ".join(str(grid.shape) for grid in self.grids)
         return f"{type(self).__name__}({self.samples} samples on {shapes}: {given} -> {list(self.outputs)})"
 
     @property
@@ -105,11 +110,11 @@ class Dataset:
     def declarations(self) -> dict[str, Any]:
         """The keywords that give another data set the same axes, faces, walls, symmetries and units."""
         named = [*self.schema.fields.items(), *self.schema.outputs.items()]
-        axes = {name: self.axes_of(each) for name, each in named if not each.support.whole}
-        face = {name: each.support.face_name(self.grid) for name, each in named if each.support.face}
+        axes = {name: self.axes_of(each) for name, each in named if each.support != Support.everywhere(self.grid)}
+        faces = {name: face for name, each in named if (face := each.support.face_name(self.grid))}
         return {
             "axes": axes,
-            "face": face,
+            "face": faces,
             "walls": self.walls,
             "symmetries": self.symmetries,
             "units": self.schema.units,
@@ -117,7 +122,12 @@ class Dataset:
 
     def axes_of(self, variable: Variable) -> tuple[str, ...]:
         frames, channels = ["time"] * bool(variable.timing), ["channel"] * bool(variable.components)
-        return ("sample", *frames, *variable.support.own(self.grid.names), *channels)
+        return (
+            "sample",
+            *frames,
+            *variable.support.own(["cell"] if variable.support.part == CELLS else self.grid.names),
+            *channels,
+        )
 
     def mask_of(self, samples: np.ndarray) -> np.ndarray | None:
         """The mask as booleans of shape (len(samples), *points)."""
@@ -131,7 +141,9 @@ class Dataset:
         Each is (example, *points, channel) in float64, with NaN on masked cells.
         """
         runs, frames = np.flatnonzero(self.grid_of == grid), self.output_frames or 1
-        fields = {name: each for name, each in self.schema.outputs.items() if each.support.whole}
+        fields = {
+            name: each for name, each in self.schema.outputs.items() if each.support.whole and not each.support.part
+        }
         drawn = np.sort(np.random.default_rng(0).permutation(len(runs) * frames)[:count])
         drawn = next(chunks(drawn, self.grids[grid].size * sum(each.channels for each in fields.values())))
         index = (runs[drawn // frames], drawn % frames)[: 1 + bool(self.output_frames)]
@@ -257,8 +269,10 @@ class Dataset:
             for part in chunks(np.arange(frames), len(samples) * size):  # a long run may not fit in memory
                 index = (np.repeat(samples, len(part)), np.tile(part, len(samples)))
                 values = field[samples] if len(part) == frames else field[index].reshape(len(samples), len(part), -1)
-                if len(part) == frames and values.shape[lead:] != variable.shape(grid.shape):
-                    raise replace(array, field=values).error(grid, self.frames)
+                if len(part) == frames and values.shape[lead:] != variable.shape(variable.support.points(grid)):
+                    raise replace(array, name=f"{array.name} of sample {self.label(samples[0])}", field=values).error(
+                        grid, self.frames
+                    )
                 fine = np.isfinite(values)
                 if kept is not None:
                     fine = fine.reshape(len(samples), len(part), grid.size, -1) | ~kept.reshape(len(samples), 1, -1, 1)
@@ -272,7 +286,8 @@ class Dataset:
 
     def _with_stored_endpoints(self, number: int) -> Grid:
         """Recognise a periodic axis whose last point repeats its first, which shifts where all its points sit."""
-        grid = self.grids[number]
+        if (grid := self.grids[number]).scattered:
+            return grid
         axes = dict(grid.items())
         suspects = [name for name, axis in axes.items() if axis.periodic and axis.even and axis.placement == "left"]
         fields = self.some_outputs(32, number) if suspects and self.examples >= 4 else []
@@ -337,6 +352,8 @@ def _distinct(grid: Grid | Sequence[Grid]) -> tuple[tuple[Grid, ...], np.ndarray
     grids = sorted(counts, key=lambda each: (-counts[each], -each.size))
     for each in grids:
         each.require_domain_of(grids[0])
+        if isinstance(each, Mesh) != isinstance(grids[0], Mesh):
+            raise InputError("Give every run a mesh, or every run a grid.")
     places = {each: number for number, each in enumerate(grids)}
     return tuple(grids), np.array([places[each] for each in grid])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fourierop.data.fields import Field
 from fourierop.errors import InputError
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Role, Timing, Variable
 from fourierop.support import Support
 
@@ -28,7 +29,7 @@ class Array:
         for support in self._supports(grid):
             for timing in self._timings(frames):
                 lead = () if timing is None else ((frames or 0) - (timing == "intervals"),)
-                wanted, shape = (*lead, *support.own(grid.shape)), self.field.shape[1:]
+                wanted, shape = (*lead, *support.own(support.points(grid))), self.field.shape[1:]
                 vector = len(shape) == len(wanted) + 1
                 may_be_vector = support.ndim > 0 if self.axes is None else "channel" in self.axes
                 if shape[: len(wanted)] == wanted and (shape == wanted or (vector and may_be_vector)):
@@ -57,7 +58,8 @@ class Array:
         over_time = f" In time it has {frames} frames, or {frames - 1} with one for each interval." if frames else ""
         if self.role == "parameter":
             return InputError(f"{start} a parameter is one number for each sample, or one for all.{over_time}")
-        points = ", ".join(map(str, next(self._supports(grid)).own(grid.shape)))
+        support = next(self._supports(grid))
+        points = ", ".join(map(str, support.own(support.points(grid))))
         if self.role == "output" and frames:
             over_time = f" Either all outputs have {frames} frames, or none has."
         return InputError(
@@ -70,6 +72,8 @@ class Array:
         space = None if self.axes is None else [axis for axis in self.axes if axis not in ("sample", "time", "channel")]
         if self.role != "parameter":
             yield Support.of(grid, space, self.face)
+            if isinstance(grid, Mesh) and grid.cell_count and self.axes is None and self.face is None:
+                yield Support.of(grid, ["cell"])
         if self.role == "parameter" or (self.role == "output" and self.axes is None and self.face is None):
             yield Support.nowhere(grid)
 

@@ -10,7 +10,7 @@ def account(summary: Mapping[str, Any]) -> list[str]:
     """The plan, how long training took, and the error to expect."""
     if "validation_error" not in summary:
         return []
-    error, linear = summary["validation_error"], summary["linear_error"]
+    error, linear = summary["validation_error"], summary["linear_error"] or 0.0
     asked = f", over rollouts of {steps} steps" if (steps := summary.get("validation_steps")) else ""
     result = (
         f"Validation error {error:.3g} (relative L2{asked}) after {summary['steps']} steps, {summary['seconds']:.1f} s."

@@ -6,6 +6,7 @@ from fourierop.models.fno import FNO
 from fourierop.models.kernel import KernelOperator
 from fourierop.models.laplace import LaplaceOperator
 from fourierop.models.learned import LearnedBasisFNO
+from fourierop.models.mesh import MeshFNO
 from fourierop.models.network import Network
 from fourierop.models.transform_once import TransformOnce
 from fourierop.models.u_shaped import UShapedFNO
@@ -16,6 +17,11 @@ NETWORKS: dict[str, type[Network]] = {
 }
 
 
+def kinds() -> dict[str, type[Network]]:
+    """With the form that "fno" takes on meshes."""
+    return NETWORKS | {MeshFNO.kind: MeshFNO}
+
+
 def network_class(kind: str) -> type[Network]:
-    require_choice("model", kind, NETWORKS)
-    return NETWORKS[kind]
+    require_choice("model", kind, [kind] if kind == MeshFNO.kind else NETWORKS)
+    return kinds()[kind]

@@ -113,7 +113,7 @@ class KernelOperator(Skeleton):
         kept = torch.ones_like(x[..., :1]) if mask is None else x[..., mask, None]
         if grid.scattered:
             places = torch.stack([(x[..., i] - a) / (b - a) for i, a, b in self.settings["coordinates"]], dim=-1)
-            weights = volumes(places, kept, self.nodes)
+            weights = volumes(places, (kept > 0).to(x.dtype), self.nodes)
         else:
             points = tuple([operator.index(n) for n in shape])
             places, weights = constant(x, _places, grid, points), constant(x, _weights, grid, points) * kept

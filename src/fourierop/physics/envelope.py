@@ -14,6 +14,7 @@ from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
+from fourierop.schema import Schema
 
 FUNCTIONS = {name: getattr(torch, name) for name in ("sin", "cos", "tanh", "exp", "log", "sqrt", "abs")}
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -33,7 +34,16 @@ def variables(batch: Batch) -> dict[str, Tensor]:
     like = batch.like.new_empty(0, dtype=torch.float64)
     found = {name: batch.inputs[name][:, -1:] for name in batch.schema.params}
     found |= {} if batch.time is None else {"t": batch.spread(batch.time)}
+    if (box := batch.schema.enclosure) is not None:
+        places = batch.nodes["places"].double() * constant(like, np.subtract, box.high, box.low) + constant(
+            like, np.array, box.low
+        )
+        return found | dict(zip(coordinate_names(batch.schema, batch.grid), places.split(1, dim=-1), strict=True))
     return found | {name: constant(like, _line, batch.grid, dim) for dim, name in enumerate(batch.grid.names)}
+
+
+def coordinate_names(schema: Schema, grid: Grid) -> tuple[str, ...]:
+    return grid.names if schema.enclosure is None else tuple("xyz"[: len(schema.enclosure.low)])
 
 
 def _line(grid: Grid, dim: int) -> np.ndarray:

@@ -55,7 +55,9 @@ def _rates(grid: Grid, dim: int) -> np.ndarray:
 def _weights(values: Tensor, batch: Batch, where: Tensor | None = None) -> Tensor | None:
     """(sample or 1, 1, *points, 1), or None where all are equal. A masked cell has none."""
     weights = None
-    if not all(axis.even for axis in batch.grid):
+    if batch.nodes and values.shape[2] > 1:
+        weights = batch.nodes["weights:"].to(values.dtype)
+    elif not all(axis.even for axis in batch.grid):
         weights = constant(values, Support.weights, Support(tuple(n > 1 for n in values.shape[2:-1])), batch.grid)
         weights = weights[None, None, ..., None]
     for kept in (batch.mask_of(values), where):

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from fourierop.layers.constants import constant
 from fourierop.physics import norms
 from fourierop.physics.stencils import evaluate_often
 from fourierop.schema import Schema
+from fourierop.support import Support
 
 LAYER = 0.3  # the share of the length over which a new model's network fades towards a wall
 
@@ -28,12 +29,13 @@ class Wall:
     value: float | str  # a number, or the parameter or input field that holds it
     rank: int = 0  # where walls meet, those of the highest rank share the corner
     parts: tuple[float, ...] = ()  # a factor for each channel, where a real value holds a complex field
+    boundary: str | None = None  # on a mesh its name, in place of `dim` and `end`
 
     def is_field(self, batch: Batch) -> bool:
         return self.value in batch.schema.fields
 
     def of(self, field: Tensor, grid: Grid) -> Tensor:
-        return on_face(field, grid, self.dim, self.end)
+        return field if self.boundary else on_face(field, grid, self.dim, self.end)
 
     def given(self, batch: Batch) -> Tensor | float:
         """What it must hold, in a shape that broadcasts against an output. Of a schedule, the latest value counts."""
@@ -66,6 +68,8 @@ def on_face(field: Tensor, grid: Grid, dim: int, end: int) -> Tensor:
 
 def declared(grid: Grid, schema: Schema, stated: Mapping[str, Any]) -> dict[str, Walls]:
     """Each output's walls from `Dataset.walls`: zero at every dirichlet end of a field, unless stated otherwise."""
+    if schema.enclosure is not None:
+        return _declared_on_meshes(grid, schema, stated)
     held = {name: [e for e in (0, 1) if axis.ends[e] == "dirichlet"] for name, axis in grid.items()}
     held = {name: ends for name, ends in held.items() if ends}
     fields = [name for name, variable in schema.outputs.items() if variable.support.whole]
@@ -85,6 +89,21 @@ def declared(grid: Grid, schema: Schema, stated: Mapping[str, Any]) -> dict[str,
             for end, value in _each_end(by_axis.get(axis, 0.0), ends)
             if value is not None
         )
+    return walls
+
+
+def _declared_on_meshes(mesh: Grid, schema: Schema, stated: Mapping[str, Any]) -> dict[str, Walls]:
+    """Nothing is held unless it is stated, by the boundary's name."""
+    assert schema.enclosure is not None
+    walls: dict[str, Walls] = dict.fromkeys(schema.outputs, ())
+    for name, values in stated.items():
+        require_choice("output on nodes", name, [k for k, v in schema.outputs.items() if v.support == Support((True,))])
+        if not isinstance(values, Mapping):
+            raise InputError(f"On a mesh, give each Dirichlet value by its boundary, as in --wall {name}:NAME=0.")
+        for boundary in values:
+            require_choice("boundary of the meshes", boundary, schema.enclosure.boundaries)
+        held = {boundary: _each_end(value, [0])[0][1] for boundary, value in values.items() if value is not None}
+        walls[name] = tuple(replace(_wall(mesh, schema, name, (0, 0), v), boundary=k) for k, v in held.items())
     return walls
 
 
@@ -123,6 +142,9 @@ def lift(walls: Walls, batch: Batch) -> Tensor | float:
         return first.value
     like = batch.like.new_empty(0, dtype=torch.float64)
     values = [wall.given(batch) for wall in walls]
+    if batch.nodes:  # inverse distances, as on a grid
+        nearness = 1 / _distances_on_mesh(walls, batch).double().clamp(min=1e-100)
+        return sum(share * value for share, value in zip(nearness / nearness.sum(0), values, strict=True))
     if any(wall.is_field(batch) for wall in walls) and any(wall.dim != first.dim for wall in walls):
         smooth = _transfinite(walls, values, grid, like)
         values = [value + (smooth - wall.of(smooth, grid)) for wall, value in zip(walls, values, strict=True)]
@@ -161,6 +183,15 @@ def pin(walls: Walls, values: Tensor, batch: Batch, coordinates: Sequence[np.nda
 def fade(grid: Grid, walls: Walls, layer: float = LAYER) -> np.ndarray:
     """(*points): zero on the walls, and near one away from them."""
     return np.prod(np.tanh(_distances(grid, walls) / layer), axis=0)
+
+
+def fade_on_mesh(walls: Walls, batch: Batch, layer: float) -> Tensor:
+    fading = (_distances_on_mesh(walls, batch) / layer).tanh().prod(dim=0) if walls else 1
+    return fading * torch.ones_like(batch.nodes["volumes"])
+
+
+def _distances_on_mesh(walls: Walls, batch: Batch) -> Tensor:
+    return torch.stack([batch.nodes[f"distance:{wall.boundary}"] for wall in walls])
 
 
 def _distances(grid: Grid, walls: Walls) -> np.ndarray:

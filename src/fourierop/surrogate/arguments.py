@@ -14,7 +14,10 @@ from fourierop.data.dataset import Dataset
 from fourierop.data.fields import as_field
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Schema
+from fourierop.surrogate.loader import require_domain
+from fourierop.surrogate.meshes import on_mesh
 from fourierop.surrogate.schedules import remembered, require_length, require_spacing
 
 POINTS = 1 << 17  # of all the samples in one pass through the network
@@ -49,12 +52,13 @@ class Arguments:
         if self.mask is not None and len(self.mask.shape) == trained.ndim:
             self.mask = self.mask[None]
         self.grid = self._grid(trained, grid)
+        self.differentiable |= isinstance(self.grid, Mesh) and self.grid.tensor is not None
         self.frames, self.time = self._times(time)
         self.inputs |= {name: self._schedule(name) for name in schema.forcing}
 
         named = [*self.inputs.items(), ("time", self.time), ("mask", self.mask)]
         counts = {name: values.shape[0] for name, values in named if values is not None}
-        self.samples = max(counts.values())
+        self.samples = max(counts.values(), default=1)
         if not set(counts.values()) <= {1, self.samples} or not self.samples or self.frames == 0:
             listed = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
             raise InputError(
@@ -72,11 +76,7 @@ class Arguments:
     def of(
         cls, schema: Schema, trained: Grid, data: Dataset, step: Any = None, steps: int | None = None, start: int = 0
     ) -> Self:
-        """A data set's cases. A stepper starts from their frame `start`, and so do its schedules."""
-        if len(data.grids) > 1:
-            raise InputError(
-                "These runs lie on several grids, so their answers do not form arrays. Give one at a time."
-            )
+        """The cases of a data set on one grid. A stepper starts from their frame `start`, and so do its schedules."""
         schema.require_inputs(data.schema)
         runs, time = np.arange(data.samples), data.time if schema.time or schema.forcing else None
         given = {name: values for name, values in (data.inputs | data.params).items() if name in schema.inputs}
@@ -100,17 +100,19 @@ class Arguments:
 
     def _grid(self, trained: Grid, grid: Grid | None) -> Grid:
         """The given one, or else the trained one with the numbers of points that the arrays have."""
+        grid = grid or (trained if self.schema.enclosure else None)
         if grid is not None:
-            if not isinstance(grid, Grid):
-                raise InputError(f"Give the grid as a Grid with the axes {', '.join(trained.names)}.")
-            grid.require_domain_of(trained)
+            require_domain(self.schema, trained, grid)
         points: dict[str, int] = {} if grid is None else dict(zip(grid.names, grid.shape, strict=True))
         for name, variable in self.schema.fields.items():
             shape, first = tuple(self.inputs[name].shape), 1 + self.schema.has_frames(name)
             if len(shape) == first + len(variable.shape(trained.shape)):
                 points = dict(zip(variable.support.own(trained.names), shape[first:], strict=False)) | points
             frames = ["frame" if variable.timing else variable.reads][: first - 1]
-            wanted = ("sample", *frames, *variable.shape([points.get(axis, axis) for axis in trained.names]))
+            sizes = (
+                [points.get(axis, axis) for axis in trained.names] if grid is None else variable.support.points(grid)
+            )
+            wanted = ("sample", *frames, *variable.shape(sizes))
             if len(shape) != len(wanted) or any(n != m for n, m in zip(shape, wanted) if m not in ("sample", "frame")):  # noqa: B905
                 said = ", ".join(map(str, wanted))
                 raise InputError(f"{name!r} has shape {shape}, not ({said}). A lone sample needs its axis too.")
@@ -187,6 +189,7 @@ class Arguments:
             if mask is not None:
                 batch = batch._replace(mask=_checked_mask(take(mask), batch)[:, None, ..., None])
             require_finite(batch)
+            batch = on_mesh(batch, self.grid, device, len(samples)) if isinstance(self.grid, Mesh) else batch
             yield rows, remembered(batch, own)
 
 

@@ -12,11 +12,13 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.grid import Axis, Grid
 from fourierop.layers.constants import constant
+from fourierop.models.mesh import cosines
 from fourierop.physics.stencils import evaluate_often
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.replay import Replay
 
 PROBES = {1: 128, 2: 24, 3: 8, 4: 5}  # points on each axis at which shapes are compared
+MESH_PROBES = {1: 32, 2: 8, 3: 5}  # cosines on each axis
 FAINT = 0.1  # of the usual size: a weaker input's share is taken of this
 NEGLIGIBLE = 1e-3  # an error between levels that widens the bands, but is not worth a warning
 ON_LEVEL = 1e-3  # of half an interval: a value this near to its end counts as that level
@@ -78,7 +80,9 @@ class Coverage:
 
     def shape_limits(self, batch: Batch, number: int) -> dict[str, float]:
         """On the `shares` that a pass of this number reads, if any. Later states hold the model's own small errors."""
-        if not batch.schema.fields or (number and not batch.schema.forcing.keys() & batch.schema.fields.keys()):
+        if not (batch.schema.fields or batch.nodes) or (
+            number and not batch.schema.forcing.keys() & batch.schema.fields.keys()
+        ):
             return {}
         return {"span": self.limit + DRIFT * bool(number), "spectrum": self.spectrum_limit + DRIFT * bool(number)}
 
@@ -161,6 +165,15 @@ def excess(amplitudes: Tensor, bound: Tensor, grid: Grid) -> Tensor:
 def probed(operator: Operator, batch: Batch) -> Tensor:
     """The standardised inputs as (sample, probe): the same places on any grid."""
     fields, grid = operator.encode(batch)[1], batch.grid
+    if batch.nodes:  # moments of the shape, of its boundary and of the fields
+        places, given = batch.nodes["places"][:, 0], fields[..., : len(operator.encoder.names)]
+        waves = cosines(2 * places - 1, [MESH_PROBES[places.shape[-1]]] * places.shape[-1]).mT
+        volumes, areas = (
+            batch.nodes[key][:, 0] / batch.nodes[key].sum(2).clamp(min=1e-30) for key in ("volumes", "areas")
+        )
+        return waves.shape[1] ** 0.5 * (
+            waves @ torch.cat([given * volumes, volumes, areas], dim=-1).to(waves.dtype)
+        ).flatten(1).to(fields.dtype)
     if grid.scattered:  # no two samples need share a point
         return torch.cat([fields.mean(1), fields.std(1)], dim=1)
     if grid != operator.grid:

@@ -10,7 +10,7 @@ from fourierop.batch import Batch
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
 from fourierop.physics.envelope import Envelope, variables
-from fourierop.physics.walls import LAYER, Walls, fade, lift, on_face
+from fourierop.physics.walls import LAYER, Walls, fade, fade_on_mesh, lift, on_face
 from fourierop.support import Support
 from fourierop.surrogate.scale import Scale
 
@@ -37,7 +37,12 @@ class Decoder:
         """What multiplies the network's output."""
         if envelope is not None:
             return self.gain * envelope(variables(batch)).to(like.dtype)
-        return constant(like, _fade, batch.grid, self.walls, self.layer, self.gain) if self.walls else self.gain
+        return self._fade(batch, like, self.gain) if self.walls else self.gain
+
+    def _fade(self, batch: Batch, like: Tensor, gain: float = 1.0) -> Tensor:
+        if batch.nodes:
+            return gain * fade_on_mesh(self.walls, batch, self.layer).to(like.dtype)
+        return constant(like, _fade, batch.grid, self.walls, self.layer, gain)
 
     def physical(self, standard: Tensor, base: Tensor | float, latest: Tensor | None, batch: Batch) -> Tensor:
         """`standard` has the dtype that the result should have, and `latest` is a state's last frame."""
@@ -47,7 +52,7 @@ class Decoder:
         if latest is not None and self.persistent:
             values = values + (latest - base)
         if self.walls:
-            values = values * constant(values, _off_walls, batch.grid, self.walls)
+            values = values * (self._fade(batch, values) > 0)
         if isinstance(base, Tensor) or base:
             values = values + base
         if latest is not None and self.conserved:
@@ -55,7 +60,7 @@ class Decoder:
         return batch.masked(values)
 
     def _with_integral_of(self, latest: Tensor, values: Tensor, batch: Batch) -> Tensor:
-        room = batch.masked(constant(values, _fade, batch.grid, self.walls, self.layer, 1.0))
+        room = batch.masked(self._fade(batch, values))
         lost, nowhere = latest - values, Support.nowhere(batch.grid)
         return values + room * (head(nowhere, lost, batch) / head(nowhere, room, batch).clamp(min=1e-30))
 
@@ -64,7 +69,10 @@ def head(support: Support, values: Tensor, batch: Batch) -> Tensor:
     """From the whole domain to a support: the values on its face, and their mean along any other axis that it lacks."""
     if support.whole:
         return values
-    grid, weights = batch.grid, constant(values, _weights, batch.grid)
+    grid, weights = (
+        batch.grid,
+        batch.nodes["volumes"].to(values.dtype) if batch.nodes else constant(values, _weights, batch.grid),
+    )
     values, weights = batch.masked(values), batch.masked(weights)
     if support.face:
         values, weights = on_face(values, grid, *support.face), weights.narrow(2 + support.face[0], -support.face[1], 1)
@@ -78,7 +86,3 @@ def _weights(grid: Grid) -> np.ndarray:
 
 def _fade(grid: Grid, walls: Walls, layer: float, gain: float) -> np.ndarray:
     return gain * fade(grid, walls, layer)[None, None, ..., None]
-
-
-def _off_walls(grid: Grid, walls: Walls) -> np.ndarray:
-    return fade(grid, walls)[..., None] > 0

@@ -12,6 +12,7 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
+from fourierop.mesh.geometry import feature_count
 from fourierop.schema import Schema
 from fourierop.surrogate.scale import Scale
 
@@ -59,7 +60,18 @@ class Encoder:
 
     @property
     def field_channels(self) -> int:
-        return len(self.names) + sum(len(scale.size) for scale in self.lifted.values()) + self.schema.mask
+        return (
+            len(self.names)
+            + sum(len(scale.size) for scale in self.lifted.values())
+            + self.schema.mask
+            + self._geometry_channels
+        )
+
+    @property
+    def _geometry_channels(self) -> int:
+        if (box := self.schema.enclosure) is None:
+            return 0
+        return feature_count(len(box.low), box.surface, box.boundaries, box.regions) + len(box.low) + 2
 
     @property
     def scalars(self) -> int:
@@ -84,6 +96,11 @@ class Encoder:
             pieces.append(scale.standardised(torch.as_tensor(lifts[name])).to(dtype).expand(*shape, len(scale.size)))
         if batch.mask is not None:
             pieces = [*map(batch.masked, pieces), batch.mask.to(dtype)]
+        if nodes := batch.nodes:
+            pieces += [
+                each.to(dtype)
+                for each in (nodes["features"], 2 * nodes["places"] - 1, nodes["areas"], nodes["volumes"])
+            ]
         if not pieces:
             return batch.like.new_zeros((shape[0], *shape[2:], 0), dtype=dtype)
         return (pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1))[:, 0]

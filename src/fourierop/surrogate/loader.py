@@ -9,7 +9,9 @@ from fourierop.data.dataset import Dataset
 from fourierop.data.fields import Field
 from fourierop.errors import InputError
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Schema
+from fourierop.surrogate.meshes import on_mesh, padded, require_inside
 from fourierop.surrogate.schedules import remembered, require_length, require_spacing
 
 
@@ -29,7 +31,18 @@ class Loader:
         return as_tensor(field).to(self.device) if 4 * field.nbytes < torch.cuda.mem_get_info(self.device)[0] else field
 
     def take(self, runs: np.ndarray, frames: np.ndarray) -> Batch:
-        """`frames` is (sample, frame): one of each run, or a stepper's given frames and those that follow them."""
+        """`frames` is (sample, frame): one of each run, or a stepper's given frames and those that follow them.
+
+        The runs must share a grid. Meshes may differ.
+        """
+        if self.schema.enclosure is None:
+            return self._on_one_grid(runs, frames)
+        owners = self.data.grid_of[runs]
+        groups = np.split(np.arange(len(runs)), np.flatnonzero(np.diff(owners)) + 1)
+        batches = [self._on_one_grid(runs[rows], frames[rows]) for rows in groups]
+        return padded(batches) if len(batches) > 1 else batches[0]
+
+    def _on_one_grid(self, runs: np.ndarray, frames: np.ndarray) -> Batch:
         schema, data, history = self.schema, self.data, self.schema.history
         read = frames if data.output_frames else None
         outputs = {
@@ -50,7 +63,10 @@ class Loader:
             mask = (self._read(self._mask, runs * (self._mask.shape[0] > 1)) != 0)[:, None, ..., None]
         outputs = {name: values[:, history:] for name, values in outputs.items()}
         grid, labels = data.grids[data.grid_of[runs[0]]], runs if data.labels is None else data.labels[runs]
-        return remembered(Batch(schema, grid, inputs, outputs, time, mask, labels), frames[:, 0])
+        batch = Batch(schema, grid, inputs, outputs, time, mask, labels)
+        return remembered(
+            on_mesh(batch, grid, self.device, len(runs)) if isinstance(grid, Mesh) else batch, frames[:, 0]
+        )
 
     def send(self, values: np.ndarray, floating: bool = True) -> Tensor:
         """To the device, without waiting for it."""
@@ -66,6 +82,15 @@ class Loader:
         return values if frames is None else values.unflatten(0, frames.shape)
 
 
+def require_domain(schema: Schema, trained: Grid, grid: Grid) -> None:
+    if schema.enclosure is not None:
+        require_inside(grid, schema.enclosure)
+    elif isinstance(grid, Mesh) or not isinstance(grid, Grid):
+        raise InputError(f"Give the grid as a Grid with the axes {', '.join(trained.names)}.")
+    else:
+        grid.require_domain_of(trained)
+
+
 def require_fit(schema: Schema, trained: Grid, data: Dataset) -> None:
     """Solved runs must ask what a model was trained to answer: its variables, on its domain, at its spacing in time."""
     if not isinstance(data, Dataset):
@@ -74,7 +99,7 @@ def require_fit(schema: Schema, trained: Grid, data: Dataset) -> None:
         )
     schema.require_outputs(data.schema)
     schema.require_inputs(data.schema)
-    data.grid.require_domain_of(trained)
+    require_domain(schema, trained, data.grid)
     frames = data.output_frames or 0
     if schema.history and frames <= schema.history:
         raise InputError(f"This time stepper needs trajectories of {schema.history + 1} frames or more.")

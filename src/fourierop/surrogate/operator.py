@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import Grid
-from fourierop.models import NETWORKS, network_class
+from fourierop.models import kinds, network_class
 from fourierop.models.network import Network
-from fourierop.physics.envelope import Envelope
+from fourierop.physics.envelope import Envelope, coordinate_names
 from fourierop.physics.walls import Wall
 from fourierop.schema import Schema
 from fourierop.surrogate.decoder import Decoder, head
@@ -35,7 +35,7 @@ class Operator(nn.Module):
         super().__init__()
         self.grid, self.encoder, self.schema, self.decoders = grid, encoder, encoder.schema, dict(decoders)
         self.linear, self.network = linear, network
-        names = [*grid.names, *["t"] * self.schema.time, *self.schema.params]
+        names = [*coordinate_names(self.schema, grid), *["t"] * self.schema.time, *self.schema.params]
         self.envelopes = {name: Envelope(d.envelope, names) for name, d in decoders.items() if d.envelope is not None}
         self.widths = [len(decoder.scale.size) for decoder in decoders.values()]
         self._double = any(decoder.scale.needs_double for decoder in decoders.values())
@@ -99,7 +99,7 @@ class Operator(nn.Module):
 
     def settings(self) -> dict[str, Any]:
         """All but the weights, as values that JSON can hold."""
-        if self.network is not None and NETWORKS.get(getattr(self.network, "kind", "")) is not type(self.network):
+        if self.network is not None and kinds().get(getattr(self.network, "kind", "")) is not type(self.network):
             raise InputError(
                 f"A file holds no code, so it could not rebuild a {type(self.network).__name__}. Give that class its "
                 "own `kind`, and enter it in fourierop.models.NETWORKS wherever the model is saved or loaded."

@@ -1,7 +1,7 @@
 """A trained model as its user meets it."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -13,10 +13,12 @@ from torch import Tensor, nn
 
 from fourierop.batch import Batch, outward
 from fourierop.data.dataset import Dataset
+from fourierop.data.subsets import by_grid
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 from fourierop.files import PathLike
 from fourierop.grid import Grid
 from fourierop.memory import require_memory
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Schema
 from fourierop.surrogate import storage
 from fourierop.surrogate.arguments import POINTS, Arguments
@@ -27,8 +29,12 @@ from fourierop.surrogate.probing import moved
 from fourierop.surrogate.replay import Replay
 from fourierop.surrogate.rollout import passes
 
-Inputs = Mapping[str, Any] | Dataset | None
-Reader = Callable[[Batch, int], dict[str, Tensor]]  # from a pass and its number to results as (sample, frame, ...)
+Inputs = Mapping[str, Any] | Dataset | Mesh | Sequence[Mesh] | None
+Grids = Grid | Sequence[Grid] | None
+Reader = Callable[
+    [Batch, int, Grid], dict[str, Tensor]
+]  # from a pass, its number and its domain to (sample, frame, ...)
+Question = tuple[np.ndarray | None, Arguments]
 
 BLOWN_UP = 1e3  # times the size of the training fields
 BEYOND = 4  # times the length of the rollouts that validation saw
@@ -40,7 +46,7 @@ class Surrogate:
 
     `operator` is the torch module behind `predict`. `baselines` are simpler ones fitted to the same data, "mean" and
     "linear". `summary` describes the training, and `reading` how its file was read. `mask` is the training mask, if
-    all samples shared it. `bands` are there if it was trained with uncertainty.
+    all samples shared it, and `mesh` likewise. `bands` are there if it was trained with uncertainty.
     """
 
     operator: Operator
@@ -50,11 +56,12 @@ class Surrogate:
     reading: dict[str, Any] | None = None
     mask: Tensor | None = None
     bands: Bands | None = None
+    mesh: Mesh | None = None
     _replay: Replay = field(default_factory=Replay, init=False)
 
     @property
     def grid(self) -> Grid:
-        return self.operator.grid
+        return self.mesh or self.operator.grid
 
     @property
     def schema(self) -> Schema:
@@ -76,7 +83,7 @@ class Surrogate:
         params: Mapping[str, Any] | None = None,
         *,
         mask: Any = None,
-        grid: Grid | None = None,
+        grid: Grids = None,
         at: Any = None,
         interval: float | None = None,
         whole_field: bool = False,
@@ -92,10 +99,15 @@ class Surrogate:
         `whole_field`, that share of the fields at all their points.
 
         A schedule has a frame axis second, and a causal model gives an output for each of its frames. A `Dataset` may
-        stand for the inputs, time, parameters, mask and grid.
+        stand for the inputs, time, parameters, mask and grid. A `Mesh` stands for a grid, or comes first if it is the only
+        input. With a list of them, or of grids, each field is a list of the runs' arrays, and so is each result.
         """
-        arguments = self.arguments(inputs, time, params, mask, grid)
-        return self.answer(arguments, self._reader(at, interval, whole_field), check, self.schema.ahead > 1)
+        return self.answer(
+            self._questions(inputs, time, params, mask, grid),
+            self._reader(at, interval, whole_field),
+            check,
+            self.schema.ahead > 1,
+        )
 
     def rollout(
         self,
@@ -106,7 +118,7 @@ class Surrogate:
         step: Any = None,
         start: int = 0,
         mask: Any = None,
-        grid: Grid | None = None,
+        grid: Grids = None,
         at: Any = None,
         interval: float | None = None,
         whole_field: bool = False,
@@ -126,10 +138,10 @@ class Surrogate:
         if start and not isinstance(inputs, Dataset):
             raise InputError("`start` picks a frame of Trajectories. With arrays, give the frames to start from.")
         require_memory("The rollout", 8 * steps, "Take fewer steps at once.")
-        arguments = self.arguments(inputs, step, params, mask, grid, int(steps), start)
-        values = arguments.samples * steps * arguments.grid.size * self.schema.out_channels / self.schema.ahead
-        require_memory("The rollout", 8 * values, "Take fewer steps at once.")
-        return self.answer(arguments, self._reader(at, interval, whole_field), check, True)
+        questions = self._questions(inputs, step, params, mask, grid, int(steps), start)
+        values = sum(each.samples * each.grid.size for _, each in questions) * steps * self.schema.out_channels
+        require_memory("The rollout", 8 * values / self.schema.ahead, "Take fewer steps at once.")
+        return self.answer(questions, self._reader(at, interval, whole_field), check, True)
 
     def novelty(
         self,
@@ -138,17 +150,17 @@ class Surrogate:
         params: Mapping[str, Any] | None = None,
         *,
         mask: Any = None,
-        grid: Grid | None = None,
+        grid: Grids = None,
     ) -> Any:
         """For each sample, the share of its input fields that lies outside the span of the training inputs.
 
         It takes the arguments of `predict`, which warns above `coverage.limit`.
         """
 
-        def share(batch: Batch, number: int) -> dict[str, Tensor]:
+        def share(batch: Batch, number: int, domain: Grid) -> dict[str, Tensor]:
             return {"share": self.coverage.outside(probed(self.operator, batch))[:, None]}
 
-        return self.answer(self.arguments(inputs, time, params, mask, grid), share, False, False)["share"]
+        return self.answer(self._questions(inputs, time, params, mask, grid), share, False, False)["share"]
 
     def arguments(
         self,
@@ -166,19 +178,53 @@ class Surrogate:
             raise InputError("A Dataset holds its own times, parameters, mask and grid. Leave those out.")
         return Arguments.of(self.schema, self.grid, inputs, time, steps, start)
 
-    def answer(self, arguments: Arguments, read: Reader, check: bool, framed: bool) -> dict[str, Any]:
-        """Run the model on a caller's arguments in pieces of bounded size, and gather what is `read` of each pass."""
-        doubts = self.beyond_validation(arguments.frames or arguments.steps) if check else {}
+    def _questions(
+        self, inputs: Inputs, time: Any, params: Mapping[str, Any] | None, mask: Any, grid: Grids, *rollout: int
+    ) -> list[Question]:
+        """The cases on each grid or mesh, with the numbers of their runs if the results are to be lists."""
+        if isinstance(inputs, Mesh | list | tuple) and grid is None and self.schema.enclosure:
+            inputs, grid = None, inputs
+        if isinstance(inputs, Dataset) and len(inputs.grids) > 1:
+            return [(runs, self.arguments(part, time, params, mask, grid, *rollout)) for runs, part in by_grid(inputs)]
+        if grid is None or not isinstance(grid, list | tuple):
+            return [(None, self.arguments(inputs, time, params, mask, grid, *rollout))]
+        questions: list[Question] = []
+        for run, own in enumerate(grid):
+            pick = partial(_of_run, run=run, runs=len(grid))
+            given = [
+                each if not isinstance(each, Mapping) else {k: pick(v) for k, v in each.items()}
+                for each in (inputs, params)
+            ]
+            arguments = self.arguments(given[0], pick(time), given[1], pick(mask), own, *rollout)
+            arguments.labels = np.array([getattr(own, "name", None) or run])
+            questions.append((np.array([run]), arguments))
+        return questions
+
+    def answer(self, questions: Sequence[Question], read: Reader, check: bool, framed: bool) -> dict[str, Any]:
+        """Run the model on a caller's cases in pieces of bounded size, and gather what is `read` of each pass."""
+        doubts: Doubts = {}
+        answers = [self._answer(arguments, read, doubts if check else None, framed) for _, arguments in questions]
+        for _, doubt in doubts.values():
+            warnings.warn(doubt, ExtrapolationWarning, stacklevel=3)
+        if len(questions) == 1 and questions[0][0] is None:
+            return answers[0]
+        order = np.concatenate([np.asarray(runs) for runs, _ in questions]).argsort()
+        listed = {name: [run for answer in answers for run in answer[name]] for name in answers[0]}
+        return {name: _stacked_if_numbers([runs[i] for i in order]) for name, runs in listed.items()}
+
+    def _answer(self, arguments: Arguments, read: Reader, doubts: Doubts | None, framed: bool) -> dict[str, Any]:
+        if doubts is not None:
+            doubts |= self.beyond_validation(arguments.frames or arguments.steps)
         results: dict[str, Any] = {}
         total, frames = arguments.samples * (arguments.frames or 1), arguments.frames
         with nullcontext() if arguments.differentiable else torch.no_grad():
             for rows, batch in self._batches(arguments):
                 found = []
                 for number, answered in enumerate(passes(self._one_pass, batch)):
-                    if check:
-                        doubts = worst(doubts, self.coverage.doubts(self.operator, answered, number))
+                    if doubts is not None:
+                        doubts |= worst(doubts, self.coverage.doubts(self.operator, answered, number))
                     self._require_bounded(answered, number)
-                    found.append(read(answered, number))
+                    found.append(read(answered, number, arguments.grid))
                 for name, values in found[0].items():
                     values = torch.cat([each[name] for each in found], dim=1) if len(found) > 1 else values
                     values = values[:, : arguments.steps] if framed else values[:, 0]
@@ -186,8 +232,6 @@ class Surrogate:
                         results.setdefault(name, []).append(values)
                     else:
                         _store(results, name, values.numpy(force=True), rows, total)
-        for _, doubt in doubts.values():
-            warnings.warn(doubt, ExtrapolationWarning, stacklevel=3)
         if arguments.differentiable:
             results = {name: torch.cat(pieces) for name, pieces in results.items()}
         return {name: v.reshape(-1, frames, *v.shape[1:]) for name, v in results.items()} if frames else results
@@ -236,7 +280,7 @@ class Surrogate:
         factor = required(self.bands).factor(interval, whole_field) if interval is not None or whole_field else None
         return partial(self._results, at=at, factor=factor)
 
-    def _results(self, batch: Batch, number: int, at: Any, factor: Tensor | None) -> dict[str, Tensor]:
+    def _results(self, batch: Batch, number: int, domain: Grid, at: Any, factor: Tensor | None) -> dict[str, Tensor]:
         """A pass's outputs in the user's shapes, and with a `factor` for the bands, NAME_lower and NAME_upper."""
         halves = (
             {} if factor is None else required(self.bands).halves(self.operator, self.coverage, batch, number, factor)
@@ -244,9 +288,8 @@ class Surrogate:
         results, bounds = {}, {}
         for name, variable in self.schema.outputs.items():
             values, half = batch.outputs[name], halves.get(name)
-            if at is not None:
-                half = None if half is None else moved(variable, half, batch, at, ())[1].abs()
-                variable, values = moved(variable, values, batch, at, self.operator.decoders[name].walls)
+            half = None if half is None else moved(variable, half, batch, domain, at, ())[1].abs()
+            variable, values = moved(variable, values, batch, domain, at, self.operator.decoders[name].walls)
             results[name] = outward(variable, values, True)
             for side, sign in () if half is None else (("lower", -1), ("upper", 1)):
                 bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
@@ -260,6 +303,8 @@ class Surrogate:
         """The settings and the tensors of its file."""
         coverage = {each.name: getattr(self.coverage, each.name) for each in fields(self.coverage)}
         tensors = {"coverage.shapes": coverage.pop("shapes")} | ({} if self.mask is None else {"mask": self.mask})
+        if self.mesh is not None:
+            tensors |= {f"mesh.{name}": torch.tensor(values) for name, values in self.mesh.arrays().items()}
         for name, module in self._modules().items():
             tensors |= storage.prefixed(name, module)
         settings = {
@@ -283,6 +328,8 @@ class Surrogate:
         surrogate = cls(
             model, coverage, baselines, settings["summary"], settings["reading"], tensors.get("mask"), bands
         )
+        if arrays := storage.under("mesh", tensors):
+            surrogate.mesh = Mesh.from_arrays({name: values.numpy() for name, values in arrays.items()})
         for name, module in surrogate._modules().items():
             module.load_state_dict(storage.under(name, tensors), assign=True)  # in the stored dtype
             module.requires_grad_(False)
@@ -296,6 +343,20 @@ class Surrogate:
             **{f"baselines.{k}": v for k, v in self.baselines.items()},
         }
         return {name: module for name, module in named.items() if module is not None}
+
+
+def _of_run(values: Any, run: int, runs: int) -> Any:
+    """One run's share, with its axis of samples, of what is given for each of the `runs` or for all."""
+    if values is None or (not isinstance(values, list | tuple) and not np.ndim(values)):
+        return values
+    if len(values) not in (1, runs):
+        raise InputError(f"There are {runs} grids or meshes, and an argument with {len(values)} samples.")
+    own = values[run % len(values)]
+    return own[None] if isinstance(own, Tensor) else np.asarray(own)[None]
+
+
+def _stacked_if_numbers(runs: list[Any]) -> Any:
+    return runs if runs[0].ndim else torch.stack(runs) if isinstance(runs[0], Tensor) else np.array(runs)
 
 
 def _store(results: dict[str, np.ndarray], name: str, piece: np.ndarray, rows: slice, total: int) -> None:

@@ -13,6 +13,7 @@ from fourierop.models.network import Network
 from fourierop.physics import norms
 from fourierop.surrogate.decoder import Decoder
 from fourierop.surrogate.encoder import Encoder, Span
+from fourierop.surrogate.meshes import numbered
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.scale import Scale
 from fourierop.training.constraints import kept_walls
@@ -46,7 +47,7 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     if not recipe.normalise:
         own, scales = ({k: Scale([0] * len(s.size), [1] * len(s.size)) for k, s in d.items()} for d in (own, scales))  # type: ignore[arg-type]
     lifted = {name: own[name] for name in own if any(isinstance(wall.value, str) for wall in held[name])}
-    gates = bool(model.scalars) if isinstance(model, Network) else recipe.scalars == "gates"
+    gates = bool(model.scalars) if isinstance(model, Network) else recipe.scalars == "gates" or bool(schema.enclosure)
     cosines = recipe.cosines or COSINES * job.from_rest
     # A quarter period, since the cosines also stand still at half of it.
     period = recipe.period or (4 * (spans[0].high or 1.0) if cosines else 1.0)
@@ -60,9 +61,9 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     for name in schema.states:
         example, decoder = next(examples.pieces(job.train[:256])), decoders[name]
         change = example.outputs[name][:, -1:] - example.inputs[name][:, -1:]
-        change = norms.rms(change / decoder.scale.sizes(change), example).square().mean().sqrt()
+        change = norms.rms(change / decoder.scale.sizes(change), example.on(name)).square().mean().sqrt()
         decoders[name] = replace(decoder, persistent=bool(change < 0.5) and name not in job.envelope)
-    return Operator(grid, encoder, decoders).to(examples.device), ranges
+    return Operator(numbered(grid.size) if schema.enclosure else grid, encoder, decoders).to(examples.device), ranges
 
 
 def ranges_of(job: Job, inputs: Mapping[str, Moments]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from fourierop.errors import InputError, require_choice
 from fourierop.physics import walls
 from fourierop.physics.envelope import Envelope, variables
 from fourierop.physics.walls import Wall, Walls
-from fourierop.surrogate.decoder import Decoder
+from fourierop.support import Support
+from fourierop.surrogate.decoder import Decoder, head
 from fourierop.surrogate.rollout import one_pass
 from fourierop.training.examples import Examples
 from fourierop.training.symmetries import Symmetries
@@ -36,8 +37,8 @@ def kept_walls(
         require_choice("output field", name, fields)
     for name in conserved:
         require_choice("evolving field", name, [each for each in fields if each in schema.states])
-    if conserved and examples.grid.scattered:
-        raise InputError("An integral is conserved on a grid only, not on scattered points. Leave `conserve` out.")
+    if conserved and examples.grid.scattered and not schema.enclosure:
+        raise InputError("An integral is conserved on a grid or a mesh, not on scattered points. Leave `conserve` out.")
     symmetries = Symmetries(data.symmetries, examples.grid, schema)
     count = min(MOST_EXAMPLES, max(2, MOST_VALUES // examples.grid.size))
     example = one_pass(examples.take(examples.on_grid(train)[:count]))
@@ -111,7 +112,16 @@ class _Output:
                     )
 
     def require_walls(self, held: Walls) -> None:
-        for wall in held:
+        for wall in (wall for wall in held if wall.boundary):
+            on_it, on_others = (self._on_boundaries([w for w in held if (w is wall) == same]) for same in (True, False))
+            if self._breaks(
+                miss := torch.where(on_it & ~on_others, self.values - wall.given(self.batch), torch.nan), 0
+            ):
+                raise InputError(
+                    f"{self.name!r} should equal {wall.value!r} on the boundary {wall.boundary!r}, but the data differs "
+                    f"by {_rms(miss):.3g} there. State its value, or leave it out."
+                )
+        for wall in (wall for wall in held if not wall.boundary):
             axis, dim = self.grid.axes[wall.dim], 2 + wall.dim
             near = self.values.narrow(dim, wall.end * max(0, axis.points - 5), min(5, axis.points))
             miss = wall.of(self.values.nan_to_num(), self.grid) - wall.given(self.batch)
@@ -128,6 +138,10 @@ class _Output:
                     "the boundary 'free'."
                 )
 
+    def _on_boundaries(self, held: list[Wall]) -> Tensor:
+        nodes = self.batch.nodes
+        return torch.stack([nodes["volumes"] < 0, *(nodes[f"distance:{wall.boundary}"] == 0 for wall in held)]).any(0)
+
     def require_zeros(self, text: str, held: Walls) -> None:
         names = variables(self.batch)
         factor = Envelope(text, list(names))(names)
@@ -143,9 +157,9 @@ class _Output:
 
     def require_conserved(self, before: Tensor) -> None:
         change = self.values - self._arranged(before)
-        weights = torch.as_tensor(self.grid.weights(), device=change.device)[..., None]
-        drift = (change * weights).flatten(1, -2).nansum(1)
-        noise = max(self._noise(change, dim) for dim in range(self.grid.ndim)) * float(weights.norm())
+        drift = head(Support.nowhere(self.grid), change, self.batch)
+        noise = 0.0 if self.grid.scattered else max(self._noise(change, dim) for dim in range(self.grid.ndim))
+        noise *= float(np.linalg.norm(self.grid.weights()))
         # Measured against a step's whole change, since a small loss in each adds up over a rollout.
         if _rms(drift) > max(5 * TOLERANCE * _rms(change), 2 * NOISE_TOLERANCE * noise, 1e-3 * self.allowed):
             raise InputError(

@@ -28,7 +28,7 @@ def completed(recipe: Recipe, examples: Examples, budget: Budget, kind: type[Net
     slopes = not (grid.scattered or physics or recipe.loss == "mse") and is_smooth(examples.data)
     chosen: dict[str, Any] = {
         "basis": bases,
-        "modes": recipe.modes or _modes(examples, bases),
+        "modes": recipe.modes or (None if examples.schema.enclosure else _modes(examples, bases)),
         "width": classes * math.ceil(_width(examples, budget) / classes),
         "depth": 4 if grid.ndim == 1 else 6,
         "learning_rate": 2e-2 if recipe.optimiser == "soap" else 5e-3,

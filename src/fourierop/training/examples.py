@@ -40,7 +40,8 @@ class Examples:
         return other
 
     def grid_of(self, numbers: np.ndarray) -> np.ndarray:
-        return self.data.grid_of[self.table[numbers, 0]]
+        """Examples with the same number form a batch. All meshes do."""
+        return self.data.grid_of[self.table[numbers, 0]] * (self.schema.enclosure is None)
 
     def on_grid(self, numbers: np.ndarray) -> np.ndarray:
         """Those of these examples that lie on the commonest grid among them, and so form a batch."""
@@ -85,7 +86,7 @@ class Examples:
     def _with_every_grid(self, order: np.ndarray, share: float | None) -> np.ndarray:
         """The runs, after some from each of the rarer grids, which chance might leave unjudged."""
         first, grids = [], self.grid_of(np.arange(len(self.table)))
-        for grid in range(1, len(self.data.grids)):
+        for grid in range(1, grids.max() + 1):
             if len(theirs := order[np.isin(order, self.runs[grids == grid])]) > 2:
                 first += theirs[: held_out(len(theirs), share)].tolist()
         return np.array(list(dict.fromkeys([*first, *order])))

@@ -12,6 +12,8 @@ from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.errors import InputError
 from fourierop.files import PathLike
 from fourierop.models import network_class
+from fourierop.models.fno import FNO
+from fourierop.models.mesh import MeshFNO
 from fourierop.models.network import Network
 from fourierop.physics.residual import Physics
 from fourierop.surrogate.surrogate import Surrogate
@@ -82,6 +84,7 @@ def fit(
     examples = Examples(
         data, old.schema if old else schema_for(data, stepping), team.device, stepping.strides if stepping else 1
     )
+    model = MeshFNO.kind if model == FNO.kind and examples.schema.enclosure else model
     kind = network_class(model) if isinstance(model, str) else type(model)
     asked, recipe = recipe, defaults.completed(recipe, examples, budget, kind, physics is not None)
     if old:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from fourierop.bases import BASES
@@ -41,6 +42,12 @@ def _weights(job: Job, model: str | Network) -> int:
     if isinstance(model, Network):
         return sum(weight.numel() for weight in model.parameters())
     recipe, grid = job.recipe, job.examples.grid
+    if box := job.examples.schema.enclosure:
+        return (
+            math.prod(np.resize(recipe.modes or 1, len(box.low)).tolist())
+            * (recipe.width or 1) ** 2
+            * (recipe.depth or 1)
+        )
     size: dict[str, Any] = {"modes": recipe.modes, "width": recipe.width, "depth": recipe.depth, "basis": recipe.basis}
     bases: tuple[str, ...] = each_axis(grid, "basis", size["basis"])
     pairs = sum(name in BASES and BASES[name].paired for name in bases)

@@ -7,18 +7,25 @@ import numpy as np
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.fields import chunks
 from fourierop.errors import InputError
-from fourierop.schema import Schema, Variable
+from fourierop.mesh.mesh import Mesh
+from fourierop.schema import Enclosure, Schema, Variable
+from fourierop.surrogate.meshes import bounds
 from fourierop.surrogate.schedules import memory_for
 from fourierop.training.recipe import Stepping
+
+BOX_MARGIN = 0.03
+ODD_SIZE = 8.0  # times the median mesh's
 
 
 def schema_for(data: Dataset, stepping: Stepping | None = None) -> Schema:
     """The schema that reads all there is. `explicit` and `clockless` give leaner ones."""
-    schema = data.schema
-    if not schema.outputs or not (schema.inputs or schema.time):
-        raise InputError("Training needs an output, and an input field, a time or a parameter to predict it from.")
+    schema = replace(data.schema, enclosure=_enclosure(data))
+    if not schema.outputs or not (schema.inputs or schema.time or (schema.enclosure and len(data.grids) > 1)):
+        raise InputError(
+            "Training needs an output, and an input field, a time, a parameter or a changing mesh to predict it from."
+        )
     if isinstance(data, Trajectories):
-        return _stepper(data, stepping or Stepping())
+        return _stepper(data, schema, stepping or Stepping())
     if not schema.forcing:
         return schema
     assert data.time is not None
@@ -59,13 +66,9 @@ def _explicit_reads(schema: Schema, variable: Variable) -> int:
     return schema.history or (len(schema.memory) + 1 if schema.memory else variable.reads)
 
 
-def _stepper(data: Trajectories, stepping: Stepping) -> Schema:
+def _stepper(data: Trajectories, schema: Schema, stepping: Stepping) -> Schema:
     assert data.time is not None
-    schema, history, needed = (
-        data.schema,
-        stepping.history,
-        1 + stepping.strides * (stepping.history + stepping.ahead - 1),
-    )
+    history, needed = stepping.history, 1 + stepping.strides * (stepping.history + stepping.ahead - 1)
     if data.time.shape[1] < needed:
         raise InputError(f"This time stepping needs runs of {needed} frames or more, not {data.time.shape[1]}.")
     steps = np.diff(data.time)
@@ -81,6 +84,30 @@ def _stepper(data: Trajectories, stepping: Stepping) -> Schema:
     step, even = _spacing(data.time)
     inputs, varies = states | schema.inputs | forcing, stepping.strides > 1 or not even
     return replace(schema, inputs=inputs, time=varies, history=history, ahead=stepping.ahead, step=step)
+
+
+def _enclosure(data: Dataset) -> Enclosure | None:
+    """A box with a margin about all the meshes, and the boundaries and regions that each of them names."""
+    if not (meshes := [mesh for mesh in data.grids if isinstance(mesh, Mesh)]):
+        return None
+    if len({(mesh.dimension, mesh.surface) for mesh in meshes}) > 1:
+        raise InputError("These meshes differ in their dimensions. Train on meshes of one kind.")
+    lows, highs = (np.array(each) for each in zip(*map(bounds, meshes), strict=True))
+    sizes = (highs - lows).max(axis=1)
+    if (ratio := sizes / np.median(sizes))[odd := int(np.abs(np.log(ratio)).argmax())] > ODD_SIZE or ratio[
+        odd
+    ] < 1 / ODD_SIZE:
+        name = meshes[odd].name or f"The mesh of sample {data.label(int((data.grid_of == odd).argmax()))}"
+        raise InputError(f"{name} is {ratio[odd]:.3g} times as large as most. Give all in the same unit of length.")
+    low, high = lows.min(axis=0), highs.max(axis=0)
+    margin = BOX_MARGIN * np.maximum(high - low, 0.2 * (high - low).max())
+    boundaries, regions = (
+        tuple(name for name in getattr(meshes[0], kind) if all(name in getattr(mesh, kind) for mesh in meshes))
+        for kind in ("boundaries", "regions")
+    )
+    parts = tuple(sorted({each.support.part for each in data.schema.outputs.values() if each.support.part}))
+    box = (tuple(each.tolist()) for each in (low - margin, high + margin))
+    return Enclosure(next(box), next(box), float(sizes.min()), meshes[0].surface, boundaries, regions, parts)
 
 
 def _spacing(times: np.ndarray) -> tuple[float, bool]:

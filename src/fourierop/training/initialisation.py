@@ -14,6 +14,7 @@ from fourierop.models.network import Network, Seen
 from fourierop.schema import Schema
 from fourierop.surrogate.encoder import Encoder
 from fourierop.surrogate.linear import LinearPart
+from fourierop.surrogate.meshes import numbered
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training import formulation, plan
@@ -50,6 +51,8 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     """
     summary: dict[str, Any] = {}
     _record_split(summary, job)
+    if job.examples.schema.enclosure:
+        return _on_meshes(job, model, summary), job
     job, plain, ranges, regression = _leanest(job, model, summary)
     train, valid = regression.train, regression.valid
     linear, error, position = best_linear(job, regression, train)
@@ -98,6 +101,24 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     if may_skip and used and error < GOOD_ENOUGH:
         skip_network_if_exact(surrogate, job, regression)
     return surrogate, job
+
+
+def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any]) -> Surrogate:
+    examples, data = job.examples, job.examples.data
+    plain, ranges = bare(job, model)
+    seen = sample(plain, examples, job.train, 64)
+    encoder, network = _network(job, model, plain.encoder, seen)
+    decoders = dict(plain.decoders)
+    for name, left in plain.split(seen.targets).items():
+        if decoders[name].persistent:
+            decoders[name] = replace(decoders[name], gain=float(left.square().mean().sqrt()) + 1e-12)
+    summary |= {"linear_error": None, "linear_used": False, "position": True, "model": network.kind}
+    covered, shared = (
+        coverage(plain, examples, job.train, job.valid, ranges),
+        data.grid if len(data.grids) == 1 else None,
+    )
+    operator = Operator(plain.grid, encoder, decoders, None, network)
+    return Surrogate(operator, covered, {"mean": plain}, summary, data.reading, mesh=shared)
 
 
 def _start(job: Job, schema: Schema, model: str | Network) -> Start:
@@ -149,11 +170,18 @@ def _record_split(summary: dict[str, Any], job: Job) -> None:
 
 
 def _network(job: Job, model: str | Network, encoder: Encoder, train: Sample) -> tuple[Encoder, Network]:
-    grid, recipe = job.examples.grid, job.recipe
+    recipe, box = job.recipe, encoder.schema.enclosure
+    grid = numbered(job.examples.grid.size) if box else job.examples.grid
     scalars, outputs = encoder.scalars * encoder.gates, encoder.schema.out_channels
     if isinstance(model, str):
         size = {"modes": recipe.modes, "width": recipe.width, "depth": recipe.depth, "basis": recipe.basis}
-        seen = Seen(encoder.names, encoder.schema.mask, train.fields, train.targets)
+        names = encoder.names
+        if box:  # the places come before the two measures
+            names += [""] * (encoder.field_channels - len(names) - len(box.low) - 2) + ["xyz"] * len(box.low)
+            size["modes"] = (
+                tuple(np.resize(recipe.modes or 1, len(box.low)).tolist()) if model == "mesh" else recipe.modes
+            )
+        seen = Seen(names, encoder.schema.mask or bool(box), train.fields, train.targets)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             model = network_class(model).sized(grid, encoder.channels(grid), outputs, scalars, seen, **size)

@@ -32,7 +32,7 @@ def judge(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
             )
             surrogate.summary["linear_used"] = True
     report(surrogate, verdict, Validation(examples, train) if verdict.runs < FEW_RUNS else None)
-    if len(grids := examples.data.grids) > 1:
+    if len(grids := examples.data.grids) > 1 and not examples.schema.enclosure:
         owners = examples.grid_of(full.numbers)
         errors = {grids[each].shape: float(verdict.errors[owners == each].mean()) for each in np.unique(owners)}
         said = ", ".join(f"{error:.2g} on {' × '.join(map(str, shape))}" for shape, error in errors.items())

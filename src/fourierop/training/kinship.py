@@ -11,6 +11,7 @@ from scipy.sparse import csgraph
 
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.fields import Field, chunks
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Variable
 
 SKETCH, PROBES = 32, 4096  # numbers that stand for a field, and the most values that they are made from
@@ -32,6 +33,7 @@ class Kinship:
     def __init__(self, data: Dataset) -> None:
         runs, count = np.arange(data.samples), data.samples
         fields = _joined(_sketch(data, field, data.schema.inputs[k], runs) for k, field in data.inputs.items())
+        fields = _joined([fields, _outlines(data)])
         numbers = _joined(_evened(values).reshape(count, -1) for values in data.params.values())
         last = (runs, np.full(count, (data.output_frames or 1) - 1))[: 1 + bool(data.output_frames)]
         results = {name: _sketch(data, field, data.schema.outputs[name], *last) for name, field in data.outputs.items()}
@@ -56,18 +58,34 @@ class Kinship:
 def _sketch(data: Dataset, field: Field, variable: Variable, *index: np.ndarray) -> np.ndarray:
     """(row, SKETCH): a random projection of each field, which keeps the distances between them, on any of the grids."""
     rows, shape = np.empty((len(index[0]), SKETCH)), field.shape[len(index) :]
+    if isinstance(data.grid, Mesh) and len(data.grids) > 1:  # no two share a point
+        each = (field[tuple(part[row : row + 1] for part in index)].real for row in range(len(rows)))
+        return np.array([_quantiles(values.ravel(), SKETCH) for values in each])
     cells, projection = _projection(math.prod(shape))
     first = len(shape) - len(variable.shape(data.grid.shape))  # of the axes of points
     for number, grid in enumerate(data.grids):
         places = list(np.unravel_index(cells, shape)) if shape else []
         for dim, (usual, own) in enumerate(variable.support.own(list(zip(data.grid, grid, strict=True))), first):
-            places[dim] = np.interp(usual.unit, own.unit, np.arange(own.points)).round().astype(int)[places[dim]]
+            if own != usual:
+                places[dim] = np.interp(usual.unit, own.unit, np.arange(own.points)).round().astype(int)[places[dim]]
         for part in chunks(np.flatnonzero(data.grid_of[index[0]] == number), math.prod(shape)):
             values = field[tuple(each[part] for each in index)][(slice(None), *places)].reshape(len(part), -1)
             if variable.support.whole and (mask := data.mask_of(index[0][part])) is not None:
                 values = np.where(mask[(slice(None), *places[first : first + grid.ndim])], values, 0)
             rows[part] = values.real @ projection + (values.imag @ projection[::-1] if variable.complex else 0)
     return rows
+
+
+def _outlines(data: Dataset) -> np.ndarray:
+    """(run, SKETCH): how each run's nodes are spread along a few directions, if it has a mesh."""
+    meshes = [mesh for mesh in data.grids if isinstance(mesh, Mesh)]
+    directions = np.random.default_rng(0).normal(size=(3, 4))
+    found = [_quantiles(mesh.points @ directions[: mesh.dimension], SKETCH // 4).ravel() for mesh in meshes]
+    return np.array(found)[data.grid_of] if found else np.zeros((0, 0))
+
+
+def _quantiles(values: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(values, axis=0)[np.linspace(0, len(values) - 1, count).astype(int)]
 
 
 @lru_cache(maxsize=8)

@@ -72,7 +72,11 @@ class Hidden(NamedTuple):
 def sample(bare: Operator, examples: Examples, numbers: np.ndarray, most: int) -> Sample:
     """What is left to explain of these examples, beyond what an operator without weights gives."""
     values = examples.grid.size * max(bare.encoder.field_channels, bare.schema.out_channels)
-    return sample_of(bare, examples.pieces(numbers[: max(8, min(most, MOST_VALUES // values))]), examples.grid)
+    numbers = numbers[: max(8, min(most, MOST_VALUES // values))]
+    if examples.schema.enclosure:  # padded alike
+        batch = examples.take(numbers if len(examples.data.grids) == 1 else numbers[:8])
+        return sample_of(bare, [batch], batch.grid)
+    return sample_of(bare, examples.pieces(numbers), examples.grid)
 
 
 def sample_of(bare: Operator, batches: Iterable[Batch], grid: Grid) -> Sample:
@@ -81,9 +85,8 @@ def sample_of(bare: Operator, batches: Iterable[Batch], grid: Grid) -> Sample:
         _, fields, units = bare.encode(example)
         left = {name: example.masked(example.outputs[name] - given) for name, given in bare(example).outputs.items()}
         targets = bare.standardised(left, example.grid).float()
-        kept = (
-            fields.new_ones((*fields.shape[:-1], 1), dtype=torch.bool) if example.mask is None else example.mask[:, 0]
-        )
+        kept = torch.ones_like(targets[..., :1], dtype=torch.bool)
+        kept = kept if (counted := example.counted(kept[:, None])) is None else counted[:, 0]
         if example.grid != grid:
             fields, targets, share = (resample(each.float(), example.grid, grid) for each in (fields, targets, kept))
             kept = share > 0.5

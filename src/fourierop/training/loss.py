@@ -29,7 +29,7 @@ def errors(operator: Operator, example: Batch, guess: Mapping[str, Tensor], loss
 def frame_errors(operator: Operator, example: Batch, guess: Mapping[str, Tensor], loss: str) -> Tensor:
     each = []
     for name, truth in example.outputs.items():
-        miss = norms.rms(_standard(operator, name, guess[name] - truth), example)
+        miss = norms.rms(_standard(operator, name, guess[name] - truth), example.on(name))
         each.append(miss**2 if loss == "mse" else miss / reference(operator, example, name))
     return each[0] if len(each) == 1 else torch.stack(each).mean(dim=0)
 
@@ -59,7 +59,7 @@ def reference(operator: Operator, example: Batch, name: str) -> Tensor:
     An all-zero sample counts as one of usual size, and so does every value of a number, which may pass through zero.
     """
     truth, scale = example.outputs[name], operator.decoders[name].scale
-    size = norms.rms(scale.standardised(truth), example)
+    size = norms.rms(scale.standardised(truth), example.on(name))
     if not example.schema.outputs[name].support.ndim:
         return torch.ones_like(size)
     return torch.where(size < NOTHING, 1, size.clamp(min=FLOOR))

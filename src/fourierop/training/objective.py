@@ -82,11 +82,11 @@ class Objective(nn.Module):
         train, focus = self.job.train, self.job.focus
         more = math.ceil((FOCUS_SHARE * len(train) - len(focus)) / (1 - FOCUS_SHARE)) if len(focus) else 0
         order = rng.permutation(np.append(train, np.resize(focus, max(0, more))))
-        for number, grid in enumerate(examples.data.grids):
-            if len(own := order[examples.grid_of(order) == number]):
-                size = max(self.team.size, min(self.batch, math.ceil(self.batch * examples.grid.size / grid.size)))
-                batches += list(np.resize(own, (max(1, len(own) // size), size)))
-        return batches if len(examples.data.grids) == 1 else [batches[i] for i in rng.permutation(len(batches))]
+        for number in (present := np.unique(owners := examples.grid_of(order))):
+            own, grid = order[owners == number], examples.data.grids[number]
+            size = max(self.team.size, min(self.batch, math.ceil(self.batch * examples.grid.size / grid.size)))
+            batches += list(np.resize(own, (max(1, len(own) // size), size)))
+        return batches if len(present) == 1 else [batches[i] for i in rng.permutation(len(batches))]
 
     def _shaken(self, example: Batch, noise: float, rng: np.random.Generator) -> Batch:
         generator = torch.Generator(self.team.device).manual_seed(int(rng.integers(1 << 62)) + self.team.rank)

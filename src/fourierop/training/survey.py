@@ -27,7 +27,7 @@ class Moments:
     high: float = -math.inf
 
     def add(self, values: Tensor, batch: Batch) -> None:
-        if (kept := batch.mask_of(values)) is not None:
+        if (kept := batch.counted(values)) is not None:
             values = values[kept[..., 0].expand(values.shape[:-1])]
         values = values.reshape(-1, values.shape[-1]).double().cpu()
         self.origin = values[0].clone() if self.origin is None else self.origin
@@ -59,5 +59,5 @@ def survey(examples: Examples, train: np.ndarray) -> tuple[dict[str, Moments], d
     for example in map(one_pass, examples.pieces(np.sort(train[: max(64, MOST_VALUES // examples.grid.size)]))):
         for moments, tensors in ((inputs, example.inputs), (outputs, example.outputs)):
             for name, each in moments.items():
-                each.add(tensors[name], example)
+                each.add(tensors[name], example.on(name) if moments is outputs else example)
     return inputs, outputs
