@@ -105,4 +105,4 @@ def test_a_newer_or_edited_file_is_refused(noise):
 
 def test_an_unknown_suffix_is_refused(noise):
     with pytest.raises(fo.InputError, match=r"\.npz, \.h5"):
-        fo.write(CASES["trajectories"](noise), "d.csv")
+        fo.write(CASES["trajectories"](noise), "d.mat")

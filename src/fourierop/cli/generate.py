@@ -24,16 +24,18 @@ def generate(
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help=SET_HELP)] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Solve random cases of a problem. `train` reads the file without further flags."""
+    """Solve random cases of a problem. `train` reads a .npz, .h5 or .nc file without further flags."""
     options.require_writable(out, overwrite)
     chosen = dict(map(_setting, settings or []))
 
     from fourierop import problems
-    from fourierop.io.writing import require_format, write
+    from fourierop.cli import results
+    from fourierop.io.writers.runs import Runs
+    from fourierop.io.writing import require_format
 
     require_format(out)
     data = problems.generate(problems.named(problem, **chosen), samples, points, seed)
-    write(data, out)
+    results.write(Runs.of(data), out, overwrite)
     typer.echo(f"Wrote {out}: {data}")
 
 

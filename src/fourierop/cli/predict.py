@@ -29,8 +29,11 @@ def predict(
 ) -> None:
     """Predict the outputs for a file's inputs, at any resolution. Warns of what training did not cover."""
     files = files or []
-    options.require_writable(out, overwrite, [model, *files, *map(Path, at or [])])
+    others = [model, *map(Path, at or [])]
+    options.require_writable(out, overwrite, [*others, *files])
     values = options.values(time, params)
+
+    import numpy as np
 
     from fourierop.cli import results
     from fourierop.io.writing import require_format
@@ -45,4 +48,7 @@ def predict(
     fields = surrogate.predict(data, at=where, interval=interval, whole_field=whole_field)
     times = data.time if schema.time or schema.memory else None
     times, framed = (None, schema.ahead > 1) if schema.history else (times, times is not None and times.ndim == 2)
-    typer.echo(results.write(out, fields, schema, data.grid if where is None else where, times, framed))
+    if schema.history and framed and data.time is not None:
+        times = data.time[:, schema.history - 1, None] + (schema.step or 1.0) * np.arange(1, schema.ahead + 1)
+    answers = results.answers(fields, schema, data, where, times, framed)
+    typer.echo(results.write(answers, out, overwrite, files, others))

@@ -29,7 +29,8 @@ def rollout(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Step a model through time from a file's first frames, under its schedules. Writes the new frames only."""
-    options.require_writable(out, overwrite, [model, *files, *map(Path, at or [])])
+    others = [model, *map(Path, at or [])]
+    options.require_writable(out, overwrite, [*others, *files])
     values = options.values(None, params)
     if step is not None and not 0 < step < math.inf:
         raise InputError(f"--step must be above zero, not {step:g}.")
@@ -56,4 +57,5 @@ def rollout(
         data, steps, step=step, start=start, at=where, interval=interval, whole_field=whole_field
     )
     times = data.time[:, start + schema.history - 1, None] + (step or schema.step or 1.0) * np.arange(1, steps + 1)
-    typer.echo(results.write(out, fields, schema, data.grid if where is None else where, times, framed=True))
+    answers = results.answers(fields, schema, data, where, times, framed=True)
+    typer.echo(results.write(answers, out, overwrite, files, others))

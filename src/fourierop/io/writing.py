@@ -1,102 +1,87 @@
-"""Save a Dataset as a file that describes itself."""
+"""The one writer, of data sets and of a model's answers. The file's suffix chooses the format."""
 
-import io
-import json
-import zipfile
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from fourierop.data.dataset import Dataset
-from fourierop.data.fields import Field, row_chunks
+from fourierop.data.fields import Field
 from fourierop.errors import InputError
 from fourierop.files import PathLike, writing
-from fourierop.io.formats import own
+from fourierop.io.writers import Files, safe_name
+from fourierop.io.writers.arrays import write_hdf5, write_npz
+from fourierop.io.writers.runs import Runs
+
+SAMPLE = "{sample}"
+_SUFFIXES = {
+    "arrays": (".npz", ".h5", ".hdf5", ".nc"),
+    "tables": (".csv", ".xlsx"),
+    "vtk": (".vtu", ".vti", ".vtr", ".pvd"),
+}
+_MODULES = {suffix: module for module, suffixes in _SUFFIXES.items() for suffix in suffixes}
 
 
 def write(dataset: Dataset, path: PathLike) -> None:
-    """Write `dataset` to a .npz, .h5 or .hdf5 file, which `read` takes with no further arguments.
+    """Write `dataset` in the format of the suffix. A `{sample}` in the path gives each run a file, named by its label.
 
-    Arrays keep their plain names, with the times as "t", so NumPy and h5py open the file too.
+    `read` takes a .npz, HDF5 or NetCDF file with no further arguments. Its arrays keep their plain names, with the
+    times as "t", so other programs open it too. CSV, .xlsx and VTK hold values, coordinates and units, but no roles.
     """
-    arrays, description = own.describe(dataset)
-    write_arrays(path, arrays, {own.KEY: json.dumps(description, default=_plain)})
+    write_files(planned(Runs.of(dataset), path))
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, Field], texts: Mapping[str, str] | None = None) -> None:
-    """Write a .npz or HDF5 file, whole or not at all."""
-    require_format(path)
-    writer = _write_npz if Path(path).suffix.lower() == ".npz" else _write_hdf5
+def write_arrays(path: PathLike, arrays: Mapping[str, Field]) -> None:
+    """Write bare arrays to a .npz or HDF5 file, whole or not at all."""
     with writing(path) as scratch:
-        writer(scratch, arrays, texts or {})
+        (write_npz if Path(path).suffix.lower() == ".npz" else write_hdf5)(scratch, arrays, {})
 
 
-def require_format(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".npz", ".h5", ".hdf5"):
-        raise InputError(f"Cannot tell how to write {path}: end its name in .npz, .h5 or .hdf5.")
+def require_format(path: PathLike) -> str:
+    """The module that writes it."""
+    if (suffix := Path(path).suffix.lower()) not in _MODULES:
+        raise InputError(f"Cannot tell how to write {path}: end its name in one of {', '.join(_MODULES)}.")
+    return _MODULES[suffix]
 
 
-def _plain(value: Any) -> Any:
-    return np.asarray(value, np.float64).tolist()
+def planned(runs: Runs, path: PathLike) -> Files:
+    """All the files that stand for these runs. Whatever cannot be written is refused here, before any is."""
+    module, pattern, path = require_format(path), os.fspath(path), Path(path)
+    files = import_module(f"fourierop.io.writers.{module}").files
+    numbers = {name: array for name, array in runs.arrays.items() if not array.space}
+    fields = {name: array for name, array in runs.arrays.items() if array.space}
+    if SAMPLE not in pattern:
+        found: Files = files(runs, path)
+        owners = ["two tables"] * len(found)
+    else:
+        # Each run's numbers would be a CSV file of one row; they go into the table of runs instead.
+        apart = path.suffix.lower() == ".csv" and bool(fields)
+        each_run, found, owners = replace(runs, arrays=fields) if apart else runs, [], []
+        for number in range(len(runs)):
+            label = runs.label(number)
+            one = replace(each_run.taken([number]), labels=[label])
+            found += files(one, Path(pattern.replace(SAMPLE, safe_name(label))))
+            owners += [f"run {label!r}"] * (len(found) - len(owners))
+        if numbers and (apart or module == "vtk"):
+            first = next(each for each in reversed([path, *path.parents]) if SAMPLE in each.name)
+            start = first.name.partition(SAMPLE)[0]
+            table = first.with_name(f"{start}runs.csv" if not start else f"runs_of_{start.rstrip('_-. ')}.csv")
+            found += planned(replace(runs, arrays=numbers, mask=None), table)
+            owners += ["the table of runs"] * (len(found) - len(owners))
+    taken: dict[str, str] = {}
+    for (file, _), owner in zip(found, owners, strict=True):
+        if (key := str(file).casefold()) in taken:  # some file systems ignore case
+            raise InputError(
+                f"{file} would be written for {taken[key]} and for {owner}. Give them names that differ in their "
+                "letters or digits, or write one .npz, .h5 or .nc file."
+            )
+        taken[key] = owner
+    return found
 
 
-def _blocks(field: Field) -> Iterator[tuple[slice | tuple[()], np.ndarray]]:
-    """A field in pieces, so that a streamed one is never held whole."""
-    if not field.shape:
-        yield (), field[()]
-        return
-    for rows in row_chunks(field):
-        yield slice(rows[0], rows[-1] + 1), field[rows]
-
-
-def _write_npz(path: Path, arrays: Mapping[str, Field], texts: Mapping[str, str]) -> None:
-    """Not `numpy.savez`, which holds each array whole and refuses some names, such as "file"."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, field in {**arrays, **{name: np.array(text) for name, text in texts.items()}}.items():
-            header = {"descr": np.lib.format.dtype_to_descr(field.dtype), "fortran_order": False, "shape": field.shape}
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, header)
-                for _, block in _blocks(field):
-                    member.write(block.tobytes())
-
-
-def _write_hdf5(path: Path, arrays: Mapping[str, Field], texts: Mapping[str, str]) -> None:
-    import h5py
-
-    with _DeferredErrors(path, "w+") as stream:
-        with h5py.File(stream, "w") as file:
-            for name, field in arrays.items():
-                array = file.create_dataset(name, field.shape, field.dtype)
-                for rows, block in _blocks(field):
-                    array[rows] = block
-                    stream.raise_error()
-            file.attrs.update(texts)
-        stream.raise_error()
-
-
-class _DeferredErrors(io.FileIO):
-    """Hides failed writes from HDF5, which could then not close the file, and would crash the process at its exit."""
-
-    error: OSError | None = None
-
-    def write(self, content: Any) -> int:
-        left = whole = memoryview(content).cast("B")
-        try:
-            while left and not self.error:
-                left = left[super().write(left) :]
-        except OSError as error:
-            self.error = error
-        return len(whole)
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.error = self.error or error
-            return size or 0
-
-    def raise_error(self) -> None:
-        if self.error:
-            raise self.error
+def write_files(files: Files) -> None:
+    """Each is written whole or not at all."""
+    for path, content in files:
+        with writing(path) as scratch:
+            content(scratch)
