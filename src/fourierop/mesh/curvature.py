@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fourierop.mesh.cells import spans
 from fourierop.mesh.nearest import NUDGE, TINY
+from fourierop.mesh.topology import chunks
 
 RADIUS = 0.04  # of the smoothing kernel, in lengths of the box's longest side
 
@@ -56,17 +57,22 @@ def smoothed(points: Tensor, simplices: np.ndarray, normal: Tensor) -> Tensor:
     cluster = _clusters(places.detach().numpy(), facing.detach().numpy())
     moments, centres = summed(moments, cluster, cluster.max() + 1).split([dimension + 2, dimension], 1)
     centres, faces = centres / (moments[:, :1] + TINY), unit(moments[:, 1:-1])
-    near, far = (KDTree(each.detach().numpy()) for each in (places, centres))
-    pairs = near.sparse_distance_matrix(far, RADIUS, output_type="ndarray")
-    i, j = (torch.from_numpy(pairs[side].astype(np.int64)) for side in "ij")
-    kernel = (1 - (places[i] - centres[j]).square().sum(1) / RADIUS**2).square()
-    kernel = kernel * (1 - (facing[i] * faces[j]).sum(1).clamp(max=0).square())  # not a thin wall's other side
-    total = summed(kernel[:, None] * moments[j], i.numpy(), len(nodes))
+    tree = KDTree(centres.detach().numpy())
+
+    def around(places: Tensor, facing: Tensor) -> Tensor:
+        pairs = KDTree(places.detach().numpy()).sparse_distance_matrix(tree, RADIUS, output_type="ndarray")
+        i, j = (torch.from_numpy(pairs[side].astype(np.int64)) for side in "ij")
+        way = places.index_select(0, i) - centres.index_select(0, j)
+        opposed = (facing.index_select(0, i) * faces.index_select(0, j)).sum(1).clamp(max=0)  # a thin wall's far side
+        kernel = (1 - way.square().sum(1) / RADIUS**2).square() * (1 - opposed.square())
+        return summed(kernel[:, None] * moments.index_select(0, j), i.numpy(), len(places))
+
+    total = torch.cat([around(places[rows], facing[rows]) for rows in chunks(len(nodes), 8)])
     return summed(total[:, 1:] / (total[:, :1] + TINY), nodes, len(points))
 
 
 def _clusters(places: np.ndarray, facing: np.ndarray) -> np.ndarray:
     """Labels nodes that are close and face alike, so that the kernel's cost for a node is bounded."""
-    boxes = np.floor(places * (5 / RADIUS) + 0.3819).astype(np.int64)  # shifted off round coordinates
+    boxes = np.floor(places * (4 / RADIUS) + 0.3819).astype(np.int64)  # shifted off round coordinates
     side = (np.c_[facing, -facing] * np.tile(1 + 1e5 * NUDGE[: facing.shape[1]], 2)).argmax(1)
     return np.unique(6 * (boxes @ (2 ** (19 * np.arange(boxes.shape[1])))) + side, return_inverse=True)[1]

@@ -15,6 +15,7 @@ from fourierop.mesh.cells import measures
 from fourierop.mesh.curvature import normals, sizes, smoothed, summed, unit
 from fourierop.mesh.mesh import CELLS, Mesh
 from fourierop.mesh.nearest import NUDGE, TINY, closest, nearest
+from fourierop.mesh.topology import CHUNK
 
 NEAR, FAR = 0.04, 0.15  # the features' lengths of decay, in lengths of the box's longest side
 NOWHERE = 1.0  # the distance to a wall that does not exist
@@ -41,10 +42,10 @@ def geometry(
     areas or lengths), and "areas" are shares of its boundary. "distance:NAME" is the distance to each of `boundaries`.
     "weights:PART" are the quadrature weights of each of `parts`, and "weights:" those of the nodes.
 
-    "features" hold the nearest wall's distance, a decay with it, its outward normal under two decays, and its curvature;
+    "features" hold the nearest wall's distance, a decay with it, its outward normal under two decays and its curvature;
     a surface's own normal and curvature; each boundary's distance and decay; and each region's share.
     """
-    low, sides = np.asarray(low, np.float64), np.subtract(high, low, dtype=np.float64)
+    low, sides = np.asarray(low, np.float64).copy(), np.asarray(high, np.float64) - np.asarray(low, np.float64)
     if sides.shape != (mesh.dimension,):
         mesh.refuse(f"is in {mesh.dimension}D, but the model's meshes are in {sides.size}D.")
     longest, topology = sides.max(), mesh.topology
@@ -165,7 +166,8 @@ def _distance(nodes: Tensor, points: Tensor, facets: np.ndarray, on: np.ndarray)
     """From each point to the facets, which hold the nodes `on`; and the nearest place's corners and their weights."""
     if not len(facets):
         return points.new_full((len(points), 1), NOWHERE), np.zeros((0, len(points)), int), points.new_zeros(0, 1)
-    corners = facets.T[:, nearest(nodes.detach().numpy(), facets, points.detach().numpy())]
+    workers = torch.get_num_threads() if len(points) > CHUNK else 1
+    corners = facets.T[:, nearest(nodes.detach().numpy(), facets, points.detach().numpy(), workers)]
     weights, way = closest(points.T, [nodes[corner].T for corner in corners])
     distance = torch.linalg.vector_norm(way.T, dim=1, keepdim=True)
     return distance.index_fill(0, torch.from_numpy(on), 0), corners, torch.stack(weights)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from fourierop.mesh.mesh import CELLS, Mesh
 from fourierop.mesh.nearest import closest
-from fourierop.mesh.topology import CHUNK
+from fourierop.mesh.topology import chunks
 
 SLACK = 0.1  # a point may lie this share of a cell's size outside it, since flat facets cut across a curved wall
 
@@ -18,12 +18,12 @@ def interpolation(mesh: Mesh, at: ArrayLike, part: str | None = None) -> csr_arr
     Values on nodes are linear between neighbouring nodes, and those on cells are constant in each.
     """
     at = mesh.coordinates(at)
+    if not mesh.count(part):
+        mesh.refuse(f"has nothing in its {part!r} to interpolate from.")
     if part is None or part == CELLS:
         simplices, cells = mesh.topology.simplices()
     else:
         simplices = mesh.simplices_of(part)
-    if not mesh.count(part):
-        mesh.refuse(f"has no {part!r} to interpolate from.")
     scale = np.ptp(mesh.points, axis=0).max()
     origin = mesh.points.min(0)
     rows, weights, gap = _located((mesh.points - origin) / scale, simplices, (at - origin) / scale)
@@ -77,8 +77,8 @@ def _located(points: np.ndarray, simplices: np.ndarray, at: np.ndarray) -> tuple
 
 def _left(gap: np.ndarray) -> list[np.ndarray]:
     """The points that lie in no simplex so far, a few at a time."""
-    left, step = np.flatnonzero(gap > 1e-12), CHUNK // 8
-    return [left[start : start + step] for start in range(0, len(left), step)]
+    left = np.flatnonzero(gap > 1e-12)
+    return [left[rows] for rows in chunks(len(left), 8)]
 
 
 def _weights(at: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from fourierop.errors import InputError
 from fourierop.grid import Axis, Grid
 from fourierop.mesh.cells import NODES, reference, spans
-from fourierop.mesh.topology import Topology, estimated_cells
+from fourierop.mesh.clouds import estimated_cells
+from fourierop.mesh.topology import Topology
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -66,7 +67,7 @@ class Mesh(Grid):
         numbers = {kind: np.arange(len(each)) for kind, each in filling.items()} if self.cloud else self.cell_numbers
         if max(reference(kind, nodes.shape[1]).rank for kind, nodes in filling.items()) > self.dimension:
             self.refuse(f"has cells of type {', '.join(self.cells)}, but its nodes span only {self.dimension}D.")
-        self.topology = Topology(self.points, filling, numbers)
+        self.topology = Topology(self.points, filling, numbers, estimated=self.cloud)
         self._measure(self.topology.sizes)
         self.boundaries = {
             str(key): self._selected(f"boundary {key!r}", given(self.points) if callable(given) else given, self.size)
@@ -78,8 +79,9 @@ class Mesh(Grid):
             )
             for key, given in (regions or {}).items()
         }
-        if taken := {CELLS, BOUNDARY, ""} & set(self.boundaries):
-            self.refuse(f"has a boundary named {taken.pop()!r}, which has a meaning of its own. Rename it.")
+        for key, nodes in self.boundaries.items():
+            if key in (CELLS, "") or (key == BOUNDARY and not np.array_equal(nodes, self.topology.boundary)):
+                self.refuse(f"names a part of its boundary {key!r}, which has a meaning of its own. Rename it.")
 
     def refuse(self, fault: str) -> NoReturn:
         """Raises an InputError whose message starts with this mesh's name."""
@@ -188,6 +190,13 @@ class Mesh(Grid):
     def blocks(self) -> list[tuple[str, np.ndarray]]:
         """The cells as (type, array) blocks, in the order of their numbers."""
         return _ordered(self.cells, self.cell_numbers)
+
+    def weights(self) -> np.ndarray:
+        """Each node's share of the volume; they sum to 1."""
+        return sum(
+            np.bincount(g.nodes.ravel(), np.outer(self.cell_volumes[g.numbers], g.shape.shares).ravel(), self.size)
+            for g in self.topology.solid
+        ) / np.float64(self.volume)
 
     def nodes_of(self, boundary: str) -> np.ndarray:
         """The sorted nodes of a named boundary, or of the whole "boundary"."""

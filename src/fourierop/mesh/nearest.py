@@ -37,7 +37,7 @@ def closest(at: Array, corners: Sequence[Array]) -> tuple[list[Array], Array]:
     return [1 - s - t, s, t], way - s * a - t * b
 
 
-def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray) -> np.ndarray:
+def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray, workers: int) -> np.ndarray:
     """For each of `at`, the row of the nearest simplex. Coordinates are of order one.
 
     The candidates are those with the nearest centres in each class of size, lest small simplices hide a large one.
@@ -50,11 +50,11 @@ def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray) -> np.nda
     trees = [KDTree(centres[members], leafsize=32) for members in classes]
     tries, corners = (1, 3, 8)[simplices.shape[1] - 1], np.ascontiguousarray(corners.transpose(1, 2, 0))
     found = np.empty(len(at), np.int64)
-    for rows in chunks(len(at)):
+    for rows in chunks(len(at), tries):
         here = at[rows] + NUDGE[: at.shape[1]]
         candidates = np.concatenate(
             [
-                members[tree.query(here, min(tries, tree.n))[1].reshape(len(here), -1).T]
+                members[tree.query(here, min(tries, tree.n), workers=workers)[1].reshape(len(here), -1).T]
                 for members, tree in zip(classes, trees, strict=True)
             ]
         )

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import Delaunay, KDTree
+from scipy.spatial import KDTree
 
 from fourierop.mesh.cells import Reference, measures, reference, spans
 
 CHUNK = 2**15  # rows at a time, so that temporary arrays stay in the cache
 
 
-def chunks(count: int) -> Iterator[slice]:
-    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))
+def chunks(count: int, width: int = 1) -> Iterator[slice]:
+    """Slices of `count` items, each of which makes `width` rows."""
+    step = CHUNK // width
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -40,13 +41,17 @@ class Topology:
     piece, and `sign` is -1 where the cell's nodes run the other way round.
     """
 
-    def __init__(self, points: np.ndarray, cells: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, points: np.ndarray, cells: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray], estimated: bool
+    ) -> None:
         self.groups = [Group(reference(kind, nodes.shape[1]), nodes, numbers[kind]) for kind, nodes in cells.items()]
         self.rank = max(group.shape.rank for group in self.groups)
         self.solid = [group for group in self.groups if group.shape.rank == self.rank]
         self.cell_count = sum(len(group.nodes) for group in self.groups)
         self.twin = np.arange(len(points))
         self._match()
+        if estimated and self.rank < points.shape[1]:  # on a surface, the estimate's flaws would pass for edges
+            self.walls, self.owners = self.walls[:0], self.owners[:0]
         if self._weld(points):
             self._match()
         self._face_outward(points)
@@ -150,23 +155,3 @@ def _face_keys(group: Group, lots: np.ndarray) -> np.ndarray:
                     key += x[i] * y[j] - x[j] * y[i]
     keys[:, np.count_nonzero(keys, axis=0) <= group.shape.rank] = 0  # a collapsed cell hides no wall
     return keys
-
-
-def estimated_cells(points: np.ndarray) -> dict[str, np.ndarray]:
-    """For a cloud: its Delaunay simplices, without those that are long for the spacing there, and so span a gap."""
-    places, nodes = np.unique(points, axis=0, return_index=True)  # sorted, so that the numbering settles no tie
-    count, dimension = places.shape
-    if dimension == 1 or count <= dimension + 1:
-        simplices = np.lib.stride_tricks.sliding_window_view(nodes, min(dimension + 1, count))
-        return {("vertex", "line", "triangle", "tetra")[simplices.shape[1] - 1]: simplices}
-    places = (places - places.mean(0)) / np.ptp(places, axis=0).max()
-    # Bulged and shaken a little: straight walls and lattices otherwise give flat simplices that do not fit together.
-    shaken = places * (1 - 1e-3 * (places**2).sum(1, keepdims=True))
-    simplices = Delaunay(shaken + 1e-9 * np.random.default_rng(0).standard_normal(places.shape)).simplices
-    spacing = KDTree(places).query(places, [min(8 * dimension - 7, count)])[0][:, 0]
-    edges = (places[a] - places[b] for a, b in combinations(simplices.T, 2))
-    stretch = np.max([np.linalg.norm(edge, axis=1) for edge in edges], axis=0) / spacing[simplices].mean(1)
-    least = np.full(count, np.inf)  # every point keeps a simplex, and so a weight
-    np.minimum.at(least, simplices, stretch[:, None])
-    kept = stretch <= np.maximum(2.2, least[simplices].max(1))
-    return {"triangle" if dimension == 2 else "tetra": nodes[simplices[kept]]}
