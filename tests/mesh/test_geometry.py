@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import ConvexHull, Delaunay
 
 from fourierop import InputError, Mesh
 from fourierop.mesh.geometry import FAR, NEAR, feature_count, geometry, indices, spread
@@ -140,10 +141,16 @@ def test_gradients_match_differences(shapes, shape):
 
 
 def test_a_small_hole_hides_no_coarse_wall():
-    from scipy.spatial import Delaunay
-
     angle = np.linspace(0, 2 * np.pi, 60, endpoint=False)
     rim = 0.02 * np.c_[np.cos(angle), np.sin(angle)] + [0.2, 0.1]
     points = np.r_[rim, [[0, 0], [1, 0], [1, 1], [0, 1], [0.2, 0.02]]]
     cells = Delaunay(points).simplices
     assert boxed(Mesh(points, cells[cells.max(1) >= 60]))["features"][-1, 0] == pytest.approx(4 * 0.02)
+
+
+def test_distances_are_true_beside_long_thin_facets():
+    points = np.random.default_rng(0).random((600, 3))
+    cells = Delaunay(points)
+    planes = ConvexHull(points).equations
+    exact = -(points @ planes[:, :3].T + planes[:, 3]).max(1)
+    np.testing.assert_allclose(boxed(Mesh(points, cells.simplices))["features"][:, 0] / 4, exact, atol=2e-3)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from fourierop import Axis, Grid, InputError, Mesh
 from fourierop.mesh.geometry import geometry
@@ -18,8 +19,6 @@ VTK = [
 
 @pytest.mark.parametrize(("vtk", "kind"), VTK)
 def test_each_type_of_cell_has_vtks_order_of_nodes(vtk, kind):
-    from scipy.spatial import ConvexHull
-
     cell = getattr(pytest.importorskip("vtkmodules.vtkCommonDataModel"), f"vtk{vtk}")()
     points = np.reshape(cell.GetParametricCoords(), (-1, 3))
     mesh = Mesh(points, {kind: [np.arange(len(points))]})
@@ -138,6 +137,7 @@ def test_a_cloud_on_a_surface_or_a_curve_is_weighted_by_area(shapes):
     torus = Mesh(np.c_[ring * (2 + np.cos(v))[:, None], np.sin(v)])
     assert torus.volume == pytest.approx(8 * np.pi**2, rel=0.05)
     assert Mesh(ring[:200]).volume == pytest.approx(2 * np.pi, rel=0.05)
+    assert Mesh(np.c_[ring, u][:500]).volume == pytest.approx(8**0.5 * np.pi, rel=0.05)
     sphere = Mesh(shapes.directions(1000))
     assert sphere.volume == pytest.approx(4 * np.pi, rel=0.01)
     np.testing.assert_allclose(geometry(sphere, [-1] * 3, [1] * 3)["features"][:, -4:-1], sphere.points, atol=0.03)

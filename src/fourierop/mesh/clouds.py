@@ -31,12 +31,14 @@ def _filling(places: np.ndarray) -> np.ndarray:
     distances, neighbours = tree.query(places, min(8 * dimension - 7, count))
     spacing = distances[:, -1]
     stretch = _balls(places[simplices])[1] / spacing[simplices].mean(1)
-    if np.median(stretch) > GAP and _thin(places, neighbours):
-        sides = np.concatenate([np.sort(simplices)[:, side] for side in combinations(range(dimension + 1), dimension)])
+    if np.median(stretch) > GAP and (rank := _rank(places, neighbours)) < dimension:
+        sides = np.concatenate([np.sort(simplices)[:, side] for side in combinations(range(dimension + 1), rank + 1)])
         sides = np.unique(sides, axis=0)
         centres, radii = _balls(places[sides])
         small = radii < spacing[sides].mean(1)
-        return sides[small][tree.query(centres[small])[0] >= radii[small] * (1 - 1e-10)]  # Gabriel's: an empty ball
+        sides = sides[small][tree.query(centres[small])[0] >= radii[small] * (1 - 1e-10)]  # Gabriel's: an empty ball
+        if len(np.unique(sides)) > 0.9 * count:
+            return sides
     least = np.full(count, np.inf)
     np.minimum.at(least, simplices, stretch[:, None])
     least = least[simplices]  # every point keeps a simplex, and where all are stretched, that is no gap
@@ -56,10 +58,11 @@ def _balls(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return corners[:, 0] + way, np.linalg.norm(way, axis=1)
 
 
-def _thin(places: np.ndarray, neighbours: np.ndarray) -> bool:
-    """Whether most neighbourhoods are flat, and form a few sheets: many are the layers of a stretched lattice."""
+def _rank(places: np.ndarray, neighbours: np.ndarray) -> int:
+    """The dimension of most neighbourhoods, if they form a few sheets: many are the layers of a stretched lattice."""
     around = places[neighbours[:: len(places) // 2000 + 1]]
     widths = np.linalg.svd(around - around.mean(1, keepdims=True), compute_uv=False)
     sheets = components(len(places), neighbours[:, 0].repeat(neighbours.shape[1]), neighbours.ravel())
     large = np.bincount(sheets) > len(places) / 6
-    return bool(np.mean(widths[:, -1] < 0.3 * widths[:, -2]) > 0.7 and large[sheets].mean() > 0.5)
+    flat = np.mean(widths[:, 1:] < 0.3 * widths[:, :-1], axis=0) > 0.7
+    return int(flat.argmax()) + 1 if flat.any() and large[sheets].mean() > 0.5 else places.shape[1]

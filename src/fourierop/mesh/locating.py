@@ -84,8 +84,8 @@ def _left(gap: np.ndarray) -> list[np.ndarray]:
 def _weights(at: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights of (simplex, corner, dimension) at the place nearest to each point, and the distance to it."""
     if corners.shape[1] < 4:
-        shares, way = closest(at.T, list(corners.transpose(1, 2, 0)))
-        return np.stack(shares, 1), np.linalg.norm(way, axis=0)
+        each, way = closest(at.T, list(corners.transpose(1, 2, 0)))
+        return np.stack(each, 1), np.linalg.norm(way, axis=0)
     weights, distance = np.zeros((len(at), 4)), np.full(len(at), np.inf)
     volumes = np.zeros((len(at), 4))
     for corner in range(4):  # a tetrahedron's nearest place is the point itself, or on a face

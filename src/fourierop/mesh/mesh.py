@@ -193,10 +193,11 @@ class Mesh(Grid):
 
     def weights(self) -> np.ndarray:
         """Each node's share of the volume; they sum to 1."""
-        return sum(
+        each = [
             np.bincount(g.nodes.ravel(), np.outer(self.cell_volumes[g.numbers], g.shape.shares).ravel(), self.size)
             for g in self.topology.solid
-        ) / np.float64(self.volume)
+        ]
+        return np.sum(each, axis=0) / self.volume
 
     def nodes_of(self, boundary: str) -> np.ndarray:
         """The sorted nodes of a named boundary, or of the whole "boundary"."""
@@ -303,7 +304,7 @@ def _blocks(cells: Cells | None) -> list[tuple[str, ArrayLike]]:
 
 
 def _ordered(cells: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]) -> list[tuple[str, np.ndarray]]:
-    runs = []
+    runs: list[tuple[int, str, np.ndarray]] = []
     for kind, nodes in cells.items():
         breaks = np.flatnonzero(np.diff(numbers[kind]) != 1) + 1
         runs += zip(numbers[kind][np.r_[0, breaks]], [kind] * (len(breaks) + 1), np.split(nodes, breaks), strict=True)

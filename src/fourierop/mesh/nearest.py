@@ -43,11 +43,10 @@ def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray, workers: 
     The candidates are those with the nearest centres in each class of size, lest small simplices hide a large one.
     """
     corners = points[simplices]
-    centres = corners.mean(1)
-    size = np.linalg.norm(corners - centres[:, None], axis=2).max(1) + TINY
+    centres, size, owners = _pieces(corners)
     grade = np.minimum(np.log2(size.max() / size) // 2, 2)
     classes = [np.flatnonzero(grade == each) for each in np.unique(grade)]
-    trees = [KDTree(centres[members], leafsize=32) for members in classes]
+    trees = [(owners[members], KDTree(centres[members], leafsize=32)) for members in classes]
     tries, corners = (1, 3, 8)[simplices.shape[1] - 1], np.ascontiguousarray(corners.transpose(1, 2, 0))
     found = np.empty(len(at), np.int64)
     for rows in chunks(len(at), tries):
@@ -55,9 +54,26 @@ def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray, workers: 
         candidates = np.concatenate(
             [
                 members[tree.query(here, min(tries, tree.n), workers=workers)[1].reshape(len(here), -1).T]
-                for members, tree in zip(classes, trees, strict=True)
+                for members, tree in trees
             ]
         )
         way = closest(here.T[:, None], list(corners.take(candidates, axis=2)))[1]
         found[rows] = candidates[(way * way).sum(0).argmin(0), np.arange(len(here))]
     return found
+
+
+def _pieces(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centres, sizes and simplices of compact pieces: a long thin triangle is cut along its longest edge."""
+    centres, rows = corners.mean(1), np.arange(len(corners))
+    edges = np.roll(corners, -1, axis=1) - corners
+    lengths = np.linalg.norm(edges, axis=2) + TINY
+    longest, size = lengths.argmax(1), lengths.max(1)
+    if corners.shape[1] < 3:
+        return centres, size, rows
+    width = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1) / size
+    count = np.clip(size / (1.5 * width + TINY), 1, 32).astype(int)
+    start, edge = corners[rows, longest], edges[rows, longest]
+    start = centres - edge * (np.vecdot(centres - start, edge) / size**2)[:, None]
+    owners = rows.repeat(count)
+    along = (np.arange(len(owners)) - (count.cumsum() - count)[owners] + 0.5) / count[owners]
+    return start[owners] + along[:, None] * edge[owners], (size / count)[owners], owners

@@ -44,6 +44,8 @@ class Topology:
     def __init__(
         self, points: np.ndarray, cells: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray], estimated: bool
     ) -> None:
+        self.walls: np.ndarray
+        self.owners: np.ndarray
         self.groups = [Group(reference(kind, nodes.shape[1]), nodes, numbers[kind]) for kind, nodes in cells.items()]
         self.rank = max(group.shape.rank for group in self.groups)
         self.solid = [group for group in self.groups if group.shape.rank == self.rank]
