@@ -7,8 +7,10 @@ from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.errors import InputError
 from fourierop.grid import Axis, Grid
 from fourierop.problems import PROBLEMS, Burgers, Case, Problem, generate, named
+from fourierop.problems.part import Part
 from fourierop.problems.random_fields import random_field
 
+ON_GRIDS = [name for name, kind in PROBLEMS.items() if not issubclass(kind, Part)]
 QUICK = {"navier-stokes": {"frames": 2}, "kuramoto": {"frames": 3, "length": 22}, "composite": {"resolution": 8}}
 
 
@@ -29,7 +31,7 @@ class Decay(Problem):
         return {"u": inputs["u"][:, None] * np.exp(inputs["rate"][:, None] * time[..., None])}
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", ON_GRIDS)
 def test_a_sample_is_one_function_on_any_grid(name):
     problem = named(name, **QUICK.get(name, {}))
     axis = problem.grid(8).axes[0]
@@ -41,7 +43,7 @@ def test_a_sample_is_one_function_on_any_grid(name):
     np.testing.assert_equal({k: v[0] for k, v in coarse.params.items()}, {k: v[2] for k, v in fine.params.items()})
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", ON_GRIDS)
 def test_stored_outputs_are_the_solvers_answer_to_stored_inputs(name, error):
     problem = named(name, **QUICK.get(name, {}))
     data = generate(problem, 5, points=12)
@@ -53,7 +55,7 @@ def test_stored_outputs_are_the_solvers_answer_to_stored_inputs(name, error):
         assert error(data.outputs[field], values) < 1e-6
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", ON_GRIDS)
 def test_two_points_are_enough_to_run(name):
     assert generate(name, 1, points=2, **QUICK.get(name, {})).grid.shape[0] == 2
 

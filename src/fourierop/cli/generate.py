@@ -9,8 +9,8 @@ from fourierop.cli import options
 from fourierop.errors import InputError
 
 PROBLEM_HELP = (
-    "burgers, darcy, navier-stokes, advection, kuramoto, duffing, composite, heater, nozzle, damper or foundation; "
-    "or FILE.py:Class for a Problem of your own."
+    "burgers, darcy, navier-stokes, advection, kuramoto, duffing, composite, heater, nozzle, damper, foundation, "
+    "void or bracket; or FILE.py:Class for a Problem of your own."
 )
 SET_HELP = "A setting of the problem, such as viscosity=0.01, viscosity=0.01:0.1 (a range) or trajectory=true. Repeats."
 
@@ -19,7 +19,9 @@ def generate(
     problem: Annotated[str, typer.Argument(help=PROBLEM_HELP)],
     out: Annotated[Path, typer.Option(help="The data file to write.")],
     samples: Annotated[int, typer.Option(help="How many cases to solve.")] = 100,
-    points: Annotated[int | None, typer.Option(help="Points on each axis; each problem has a default.")] = None,
+    points: Annotated[
+        int | None, typer.Option(help="Points on each axis, or nodes of a mesh; each problem has a default.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same cases on any grid.")] = 0,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help=SET_HELP)] = None,
     overwrite: options.Overwrite = False,

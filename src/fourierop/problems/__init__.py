@@ -1,6 +1,7 @@
 """Equations with their solvers and samplers, and `generate`, which makes data sets of them."""
 
 from fourierop.problems.advection import Advection
+from fourierop.problems.bracket import Bracket
 from fourierop.problems.burgers import Burgers
 from fourierop.problems.catalogue import PROBLEMS, named
 from fourierop.problems.composite import Composite
@@ -14,10 +15,12 @@ from fourierop.problems.kuramoto import Kuramoto
 from fourierop.problems.navier_stokes import NavierStokes
 from fourierop.problems.nozzle import Nozzle
 from fourierop.problems.problem import Case, Problem
+from fourierop.problems.void import Void
 
 __all__ = [
     "PROBLEMS",
     "Advection",
+    "Bracket",
     "Burgers",
     "Case",
     "Composite",
@@ -30,6 +33,7 @@ __all__ = [
     "NavierStokes",
     "Nozzle",
     "Problem",
+    "Void",
     "generate",
     "named",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from fourierop.errors import InputError, require_choice
 from fourierop.problems.advection import Advection
+from fourierop.problems.bracket import Bracket
 from fourierop.problems.burgers import Burgers
 from fourierop.problems.composite import Composite
 from fourierop.problems.damper import Damper
@@ -19,6 +20,7 @@ from fourierop.problems.kuramoto import Kuramoto
 from fourierop.problems.navier_stokes import NavierStokes
 from fourierop.problems.nozzle import Nozzle
 from fourierop.problems.problem import Problem
+from fourierop.problems.void import Void
 
 PROBLEMS: dict[str, type[Problem]] = {
     "burgers": Burgers,
@@ -32,6 +34,8 @@ PROBLEMS: dict[str, type[Problem]] = {
     "damper": Damper,
     "foundation": Foundation,
     "heater": Heater,
+    "void": Void,
+    "bracket": Bracket,
 }
 
 

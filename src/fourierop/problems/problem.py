@@ -9,17 +9,22 @@ import numpy as np
 
 from fourierop.errors import InputError
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
 
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Case:
-    """What a solver is given. `Problem.draw` returns one; `Problem.sample` stacks them on a leading sample axis."""
+    """What a solver is given. `Problem.draw` returns one; `Problem.sample` stacks them on a leading sample axis.
+
+    Where the shape changes from case to case, each brings its own `mesh`, and is solved alone on that.
+    """
 
     inputs: Mapping[str, Any] = field(default_factory=dict)
     time: Any = None
     params: Mapping[str, Any] = field(default_factory=dict)
+    mesh: Mesh | None = None
 
 
 class Problem(ABC):
@@ -65,8 +70,11 @@ class Problem(ABC):
         cases = [self.draw(grid, np.random.default_rng([seed, number])) for number in numbers]
         if not cases or not all(isinstance(case, Case) for case in cases):
             raise InputError("Ask for at least one sample, and have `draw` return a Case(inputs, time, params).")
+        if any(case.mesh != cases[0].mesh for case in cases):
+            raise InputError("These cases have different meshes, so they cannot be stacked. Ask for one at a time.")
         return Case(
             {name: np.stack([case.inputs[name] for case in cases]) for name in cases[0].inputs},
             None if cases[0].time is None else np.array([case.time for case in cases], np.float64),
             {name: np.array([case.params[name] for case in cases], np.float64) for name in cases[0].params},
+            cases[0].mesh,
         )
