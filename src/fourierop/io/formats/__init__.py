@@ -1,9 +1,8 @@
 """One module for each file format. Each has `load(path) -> Contents`, and is imported only when it is needed."""
 
-import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,9 @@ from typing import Any
 
 from fourierop.errors import InputError
 from fourierop.files import PathLike
+from fourierop.io import flags, patterns
+from fourierop.io.patterns import natural_order as natural_order
+from fourierop.io.selection import listing
 from fourierop.io.stored import Contents, Stored
 
 Paths = PathLike | Sequence[PathLike]
@@ -23,25 +25,50 @@ _SUFFIXES = {
     "matlab": (".mat",),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5"),
     "netcdf": (".nc", ".nc4", ".cdf"),
+    "zarr": (".zarr",),
+    "gmsh": (".msh",),
+    "vtk": (
+        *(".vtk", ".vtu", ".vtp", ".vti", ".vtr", ".vts", ".vtm", ".vtmb", ".vtkhdf", ".pvd", ".series"),
+        *(".pvtk", ".pvtu", ".pvtp", ".pvti", ".pvtr", ".pvts", ".xdmf", ".xmf", ".case", ".encas"),
+        *(".e", ".exo", ".ex2", ".exii", ".foam", ".openfoam"),
+    ),
     "tables": (".csv", ".tsv", ".txt", ".dat"),
 }
 _MODULES = {suffix: module for module, suffixes in _SUFFIXES.items() for suffix in suffixes}
 
 
-def open_files(paths: Paths, space: Sequence[str] = ()) -> list[Contents]:
-    """Open paths, patterns and NAME=PATH alike. `space` names columns of tables that hold coordinates."""
+def open_files(paths: Paths, space: Sequence[str] = (), rename: Any = None, follow: bool = True) -> list[Contents]:
+    """Open paths, patterns and NAME=PATH alike. `space` names columns of tables that hold coordinates.
+
+    With `follow`, the files that a table's column names are opened too, unless they are among the others.
+    """
     files = []
     for given in listed(paths):
-        name, pattern = given.split("=", 1) if "=" in given and not _matches(given) else ("", given)
-        if not (matches := _matches(pattern)):
+        name, pattern = given.split("=", 1) if "=" in given and not patterns.matches(given) else ("", given)
+        if not (matches := patterns.matches(pattern)):
             raise InputError(f"There is no file {given}.")
-        for path in matches:
+        for path, captured in matches.items():
             file = _open(Path(path), space)
             if name and len(file.arrays) != 1:
                 raise InputError(f"{name}= names a file's only array, but {path} holds {', '.join(file.arrays)}.")
             if name:
-                file.arrays, file.bare = {name: next(iter(file.arrays.values()))}, False
-            files += file.sections or [file]
+                file.rename({next(iter(file.arrays)): name})
+                file.bare = False
+            for each in file.sections or [file]:
+                each.captured = captured
+                for key in captured.keys() - {"sample", "time"} - each.arrays.keys():
+                    each.add(key, Stored.of(float(captured[key])))
+                files.append(each)
+    given_names = {Path(file.path).name for file in files}
+    for path in [path for table in files for path in _named_in(table, given_names)] if follow else ():
+        file = _open(path, space)
+        files += file.sections or [file]
+    names = flags.renames(rename)
+    if absent := [name for name in names if not any(file.find(name) or name in file.texts for file in files)]:
+        raise flags.BadOption(f"--rename names {absent[0]!r}, which is not in {listing(files)}.")
+    for file in files if names else ():
+        found = {name: file.find(name) for name in names}
+        file.rename(names | {key: names[n] for n, s in found.items() for key, each in file.arrays.items() if each is s})
     return files
 
 
@@ -49,31 +76,52 @@ def listed(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def natural_order(text: str) -> list[Any]:
-    """A sort key that puts run2 before run10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]
+def _named_in(table: Contents, given: Collection[str]) -> Iterator[Path]:
+    """The files beside a table that its columns name. A plan whose runs are all unsolved has none."""
+    for column, texts in table.texts.items():
+        paths = [Path(table.path).parent / text.strip().replace("\\", "/") for text in texts]
+        if not any((path.suffix.lower() in _MODULES and path.exists()) or (path / "system").is_dir() for path in paths):
+            continue
+        if any(path.name in given for path in paths):
+            continue
+        if missing := [row for row, path in enumerate(paths) if not (texts[row].strip() and path.exists())]:
+            shown = ", ".join(f"{texts[row] or 'nothing'} (row {row + 1})" for row in missing[:5])
+            raise InputError(
+                f"The column {column!r} of {table.path} names {len(missing)} missing file(s): {shown}. "
+                "Add them, or remove their rows."
+            )
+        table.texts[column] = [str(path) for path in paths]
+        yield from dict.fromkeys(paths)
 
 
-def _matches(pattern: str) -> list[str]:
-    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern), key=natural_order)
+def _module(path: Path) -> str | None:
+    """A folder is known by what it holds, and a file by its suffix."""
+    if not path.is_dir():
+        return _MODULES.get(path.suffix.lower())
+    if path.suffix.lower() == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+        return "zarr"
+    if (path / "system" / "controlDict").exists() or (path / "constant" / "polyMesh").is_dir():
+        return "vtk"
+    raise InputError(f"{path} is a folder. Name the files in it, as in {path / '*.npz'}.")
 
 
 def _open(path: Path, space: Sequence[str]) -> Contents:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the files in it, as in {path / '*.npz'}.")
-    module = _MODULES.get(path.suffix.lower())
+    module = _module(path)
     with _readable(path):
-        with path.open("rb") as stream:
-            start = stream.read(2)
-        if not start:
-            raise InputError(f"{path} is empty. Export or copy it again.")
-        if path.suffix in (".pkl", ".pickle") or (module != "pt" and re.fullmatch(rb"\x80[\x02-\x05]", start)):
-            raise InputError(f"{path} is a pickle, which can run code and is never loaded. Save it with numpy.savez.")
+        if path.is_file() and path.suffix.lower() not in (".foam", ".openfoam"):  # which only mark a case's folder
+            with path.open("rb") as stream:
+                start = stream.read(2)
+            if not start:
+                raise InputError(f"{path} is empty. Export or copy it again.")
+            if path.suffix in (".pkl", ".pickle") or (module != "pt" and re.fullmatch(rb"\x80[\x02-\x05]", start)):
+                raise InputError(
+                    f"{path} is a pickle, which can run code and is never loaded. Save it with numpy.savez."
+                )
         if module is None:
             raise InputError(f"Cannot tell the format of {path}: its name must end in one of {', '.join(_MODULES)}.")
         load = import_module(f"{__name__}.{module}").load
         file: Contents = load(path, space) if module == "tables" else load(path)
-    if not file.arrays:
+    if not file.arrays and not file.texts and file.mesh is None:
         reasons = "".join(f" {name!r} holds {what}." for name, what in list(file.unusable.items())[:3])
         raise InputError(f"{path} holds no arrays of numbers.{reasons}")
     for each in (file, *file.sections):

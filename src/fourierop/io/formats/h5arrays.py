@@ -1,7 +1,8 @@
 """The datasets and attributes of an HDF5 group as stored arrays, for the formats that build on HDF5."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,30 @@ import h5py
 import numpy as np
 
 from fourierop.io.flags import Axes
-from fourierop.io.formats import raw
 from fourierop.io.stored import Contents, Stored
 
 
 def stored(dataset: h5py.Dataset, axes: Axes | None = None) -> Stored:
-    path = Path(dataset.file.filename)
-    if _is_raw(dataset):  # scattered samples are read several times faster without the HDF5 library
-        return raw.stored(path, dataset.id.get_offset(), dataset.shape, dataset.dtype, axes)
-    opened = partial(_opened, path.absolute(), dataset.name)
+    opened = partial(_opened, Path(dataset.file.filename).absolute(), dataset.name)
     return Stored((0,) if dataset.shape is None else dataset.shape, dataset.dtype, opened, axes, outermost=0)
 
 
-def _is_raw(dataset: h5py.Dataset) -> bool:
-    """Whether the file holds the values in one piece, exactly as NumPy would."""
-    return (
-        dataset.dtype.kind == "f"
-        and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-        and dataset.id.get_storage_size() > 0
-        and dataset.id.get_offset() is not None
-    )
+def stacked(parts: Sequence[Stored]) -> Stored:
+    """Arrays of one shape as one, with a new first axis."""
+    dtype = np.result_type(*{part.dtype for part in parts})
+    return Stored((len(parts), *parts[0].shape), dtype, partial(nullcontext, _Stack(parts)), outermost=0)
+
+
+@dataclass
+class _Stack:
+    parts: Sequence[Stored]
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        blocks = []
+        for part in self.parts[index[0]]:
+            with part.open() as array:
+                blocks.append(array[index[1:]])
+        return np.stack(blocks)
 
 
 @contextmanager
@@ -52,6 +57,12 @@ def add_numbers(file: Contents, attributes: Any) -> None:
             file.add(name, Stored.of(np.reshape(value, ())))
 
 
+def add_unit(file: Contents, name: str, attributes: Any) -> None:
+    unit = next((texts(attributes[key]) for key in ("units", "unit", "Units", "Unit") if key in attributes), [])
+    if len(unit) == 1 and unit[0].strip():
+        file.units[name] = unit[0].strip()
+
+
 def texts(attribute: Any) -> list[str]:
     """An attribute that is a string or a list of them, as text or as bytes."""
-    return [text.decode() if isinstance(text, bytes) else str(text) for text in np.ravel(attribute)]
+    return [text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in np.ravel(attribute)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import h5py
 
-from fourierop.io.formats import grouped, h5arrays, own, pdearena, pdebench, well
+from fourierop.io.formats import fenics, grouped, h5arrays, numbered, own, pdearena, pdebench, well
 from fourierop.io.stored import Contents
 
 
@@ -16,7 +16,9 @@ def load(path: Path) -> Contents:
             return well.load(root)
         if pdearena.recognises(root):
             return pdearena.load(root)
-        file = grouped.load(root) if grouped.recognises(root) else _plain(root)
+        if fenics.recognises(root):
+            return fenics.load(root, path)
+        file = grouped.load(root) if grouped.recognises(root) else numbered.gathered(_plain(root), root)
         h5arrays.add_numbers(file, root.attrs)
         return pdebench.labelled(file, root)
 
@@ -25,4 +27,5 @@ def _plain(root: h5py.File) -> Contents:
     file = Contents("HDF5")
     for name, dataset in h5arrays.datasets(root).items():
         file.add(name, h5arrays.stored(dataset))
+        h5arrays.add_unit(file, name, dataset.attrs)
     return file

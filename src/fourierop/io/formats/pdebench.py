@@ -1,4 +1,4 @@
-"""PDEBench's layouts, which are known by the names of their coordinates."""
+"""PDEBench's layouts, which are known by the names of their arrays."""
 
 import re
 from dataclasses import replace
@@ -15,6 +15,8 @@ def labelled(file: Contents, root: h5py.File) -> Contents:
         _flat(file)
     elif {"data", "grid/x", "grid/t"} <= set(file.arrays):
         _grouped(file, root)
+    elif {"velocity", "particles", "force", "t"} <= set(file.arrays):
+        _incompressible(file)
     if file.declared:
         file.format = "PDEBench"
     return file
@@ -56,3 +58,12 @@ def _grouped(file: Contents, root: h5py.File) -> None:
             file.arrays["data"] = replace(data, axes=("sample", "time", *space, "channel"))
             file.declared = {"trajectory": ["data"]}
             return
+
+
+def _incompressible(file: Contents) -> None:
+    """It has no coordinates, and times for each sample."""
+    evolving = ("sample", "time", "x", "y", "channel")
+    layout = {"velocity": evolving, "particles": evolving, "force": ("sample", *evolving[2:]), "t": evolving[:2]}
+    if all(len(file.arrays[name].shape) == len(axes) for name, axes in layout.items()):
+        file.arrays |= {name: replace(file.arrays[name], axes=axes) for name, axes in layout.items()}
+        file.declared = {"inputs": ["force"], "trajectory": ["velocity", "particles"]}
