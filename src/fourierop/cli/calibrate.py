@@ -16,6 +16,7 @@ def calibrate(
     interval: Annotated[float, typer.Option(help="The level that the runs must suffice for.")] = 0.9,
     axes: options.Axes = None,
     stride: options.Stride = None,
+    rename: options.Rename = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -23,6 +24,6 @@ def calibrate(
     options.require_writable(out, overwrite, [model, *files])
 
     surrogate = options.loaded(model, device)
-    data = fo.read(files, like=surrogate, solved=True, axes=axes, stride=stride)
+    data = fo.read(files, like=surrogate, solved=True, axes=axes, stride=stride, rename=rename)
     fo.calibrate(surrogate, data, interval=interval).save(out)
     typer.echo(f"Wrote {out}, with bands calibrated on {data.samples} samples.")

@@ -19,6 +19,7 @@ def evaluate(
     params: options.ParamValues = None,
     axes: options.Axes = None,
     stride: options.Stride = None,
+    rename: options.Rename = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -29,7 +30,7 @@ def evaluate(
     values = options.values(time, params)
 
     surrogate = options.loaded(model, device)
-    data = fo.read(files, like=surrogate, solved=True, values=values, axes=axes, stride=stride)
+    data = fo.read(files, like=surrogate, solved=True, values=values, axes=axes, stride=stride, rename=rename)
     evaluation = fo.evaluate(surrogate, data, steps=steps)
     typer.echo(json.dumps(evaluation.figures, indent=2) if as_json else str(evaluation))
     if report:

@@ -34,6 +34,7 @@ def explore(
     stride: options.Stride = None,
     walls: options.Walls = None,
     symmetries: options.Symmetries = None,
+    rename: options.Rename = None,
     method: Annotated[str, typer.Option(help="Where the model's doubt comes from: ensemble or laplace.")] = "ensemble",
     seconds: options.Seconds = None,
     steps: options.Steps = None,

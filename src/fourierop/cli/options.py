@@ -7,6 +7,7 @@ flag that was left out. Declare one as `inputs: Inputs = None`.
 import glob
 import itertools
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,7 +46,10 @@ Axes = Annotated[
     list[str] | None,
     _flag("--axes", "AXES", "What each axis holds, as in sample,time,x,y,channel; u=sample,x for one field. Repeats."),
 ]
-Faces = Annotated[list[str] | None, _flag("--face", "NAME=AXIS:END", "An array on a wall: flux=y:start. Repeats.")]
+Faces = Annotated[
+    list[str] | None,
+    _flag("--face", "NAME=AXIS:END", "An array on a wall: flux=y:start, or p=inlet on a mesh. Repeats."),
+]
 Boundary = Annotated[
     str | None,
     _flag("--boundary", "KINDS", "periodic, dirichlet, neumann or free, for all axes or each; dirichlet:free mixes."),
@@ -55,18 +59,20 @@ Extent = Annotated[str | None, _flag("--extent", "A:B,...", "The domain, for all
 Stride = Annotated[str | None, _flag("--stride", "N,...", "Keep every Nth point, on all axes or each.")]
 Walls = Annotated[
     list[str] | None,
-    _flag("--wall", "FIELD=VALUE", "Values at dirichlet ends: u=300, u:x=0,T_right or p=none. Repeats."),
+    _flag("--wall", "FIELD=VALUE", "Values at dirichlet ends: u=300, u:x=0,T_right, u:clamp=0 or p=none. Repeats."),
 ]
 Symmetries = Annotated[
     list[str] | None, _flag("--symmetry", "CHANGE", "A symmetry of the problem, as in 'mirror x, negate u'. Repeats.")
 ]
+Rename = Annotated[list[str] | None, _flag("--rename", "OLD=NEW", "Read an array under another name. Repeats.")]
 READING = (
     *("inputs", "outputs", "time", "params", "trajectory", "mask", "axes", "face"),
-    *("boundary", "placement", "extent", "stride", "walls", "symmetries"),
+    *("boundary", "placement", "extent", "stride", "walls", "symmetries", "rename"),
 )
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `train` wrote.", show_default=False)]
-Results = Annotated[Path, typer.Option("--out", help="The file to write: .npz, .h5 or .hdf5.", show_default=False)]
+RESULTS_HELP = "A .npz, .h5, .nc, .csv, .xlsx, .vtu, .vti, .vtr or .pvd file; {sample} in it gives one for each run."
+Results = Annotated[Path, typer.Option("--out", help=RESULTS_HELP, show_default=False)]
 TimeValues = Annotated[str | None, _flag("--time", "T,...", "The times, in place of the file's.")]
 ParamValues = Annotated[list[str] | None, _flag("--param", "NAME=NUMBER", "In place of the file's value. Repeats.")]
 Points = Annotated[str | None, _flag("--points", "N,...", "Give the outputs on this many points, on all axes or each.")]
@@ -91,7 +97,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file i
 
 def reading(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that `read` takes."""
-    return {name: arguments[name] for name in READING}
+    return {name: arguments[name] for name in READING if name in arguments}
 
 
 def loaded(model: Path, device: str | None) -> "Surrogate":
@@ -104,7 +110,12 @@ def loaded(model: Path, device: str | None) -> "Surrogate":
 def require_writable(out: Path, overwrite: bool, sources: Iterable[Path] = ()) -> None:
     """Check where a command will write, before its long work starts. `sources` are the files that it reads."""
     patterns = [each for source in map(str, sources) for each in (source, source.partition("=")[2])]
-    paths = (path for pattern in patterns for path in (pattern, *glob.glob(pattern)) if os.path.exists(path))
+    paths = (
+        path
+        for pattern in patterns
+        for path in (pattern, *glob.glob(re.sub(r"\{[^{}]+\}", "*", pattern)))
+        if os.path.exists(path)
+    )
     if out.exists() and any(map(out.samefile, paths)):
         raise InputError(f"{out} is one of this command's inputs. Choose another name for the result.")
     if out.is_dir():

@@ -20,6 +20,7 @@ def rank(
     solved: Annotated[list[Path] | None, typer.Option(help=SOLVED_HELP, show_default=False)] = None,
     axes: options.Axes = None,
     stride: options.Stride = None,
+    rename: options.Rename = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -32,10 +33,11 @@ def rank(
 
     require_format(out)
     surrogate = options.loaded(model, device)
-    candidates = fo.read(files, like=surrogate, solved=False, axes=axes, stride=stride)
+    candidates = fo.read(files, like=surrogate, solved=False, axes=axes, stride=stride, rename=rename)
     done = fo.read(solved, like=surrogate, solved=False, stride=stride) if solved else None
     chosen = fo.rank(surrogate, candidates, count, solved=done)
     fo.write(subset(candidates, chosen), out)
+    names = [candidates.label(run) for run in chosen]
     if as_json:
-        typer.echo(json.dumps({"chosen": chosen.tolist()}))
-    typer.echo(f"Wrote {out}, with these of {len(candidates)} candidates: {' '.join(map(str, chosen))}", err=as_json)
+        typer.echo(json.dumps({"chosen": chosen.tolist()} | ({} if candidates.labels is None else {"labels": names})))
+    typer.echo(f"Wrote {out}, with these of {len(candidates)} candidates: {' '.join(names)}", err=as_json)

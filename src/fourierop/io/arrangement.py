@@ -1,5 +1,6 @@
 """Selected arrays with named axes, checked against each other and put in the library's order."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
@@ -30,7 +31,9 @@ class Arrangement:
         descending: Collection[str] = (),
     ) -> None:
         self.files, self.fields, self.space, self.taken = files, fields, space, taken
-        self.used = {part.file for field in fields for part in field.parts}
+        holders = {part.file for field in fields for part in field.parts}
+        self.fieldless = [file for file in files if file not in holders]
+        self.used = set(holders)
         self._lines: dict[tuple[Contents, str], np.ndarray | None] = {}
         self.counts: dict[Contents, int] = {}
         for field in fields:
@@ -97,7 +100,7 @@ class Arrangement:
         if axis == POINT or axis not in part.axes or part.length(axis) != self.shape[axis]:
             return None
         name = part.stored.axes[part.axes.index(axis)] if part.file.named_axes and part.stored.axes else axis
-        for file in (part.file, *(file for file in self.files if file not in self.counts)):
+        for file in itertools.chain([part.file], self.fieldless):
             if (file, name) not in self._lines:
                 self._lines[file, name] = self._checked_line(file, name, self.shape[axis])
             if (x := self._lines[file, name]) is not None:
@@ -124,9 +127,11 @@ class Arrangement:
     def beside(self, selection: Selection) -> list[Part]:
         """The parts of a mask or a scalar that go with the samples, where input and output files both hold it."""
         lead = self.lead_files if self.fields else []
-        own = [part for part in selection.parts if part.file in lead]
+        leading = set(lead)
+        own = [part for part in selection.parts if part.file in leading]
         if own and len(own) < len(lead):
-            lacking = next(file for file in lead if file not in {part.file for part in own})
+            holders = {part.file for part in own}
+            lacking = next(file for file in lead if file not in holders)
             raise InputError(f"There is no {selection.array!r} in {lacking.path}, though {own[0].file.path} has it.")
         self.used.update(part.file for part in selection.parts)
         return own or selection.parts

@@ -1,7 +1,7 @@
 """The chosen arrays of one resolution as a Dataset, with the `reading` that a model keeps of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,32 +9,35 @@ import numpy as np
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.fields import Field, for_each, is_shared
 from fourierop.errors import InputError
+from fourierop.grid import Grid
 from fourierop.io import masks, times
 from fourierop.io.arrangement import Arrangement
 from fourierop.io.chosen import Chosen
 from fourierop.io.domain import Domain, repeats
 from fourierop.io.flags import Axes
-from fourierop.io.formats import natural_order
+from fourierop.io.meshes import OnMeshes, walls_on_meshes
 from fourierop.io.parameters import each_sample
-from fourierop.io.selection import Selection
-from fourierop.io.stored import Contents, Stored
+from fourierop.io.stored import Stored
 from fourierop.io.trained import Trained
+from fourierop.io.units import axis_of
 from fourierop.io.views import View, settle
 
 
-def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: str, solved: bool | None) -> Dataset:
-    roles, trained = chosen.roles, chosen.trained
-    grid, whole, steps = domain.grids(arrangement, trained)
-    arrangement.shape = {name: arrangement.shape[name] or axis.points for name, axis in whole.items()}
-    components = {name: each.components for name, each in trained.variables.items()} if trained else {}
-    views = {field.name: arrangement.view(field, steps, components.get(field.name)) for field in chosen.fields}
-    time, numbers = _times_and_numbers(chosen, arrangement, views)
-    durations = times.durations(chosen.times, arrangement)
-    if trained:
-        trained.require_durations(durations)
-    elif chosen.fields:
-        _require_matching_files(arrangement)
+@dataclass
+class _Fields:
+    """The fields' values on their domain, and what `reading` keeps of it."""
 
+    domain: Grid | Sequence[Grid]
+    values: dict[str, Any]
+    mask: Field | None
+    walls: Mapping[str, Any] | None
+    reading: dict[str, Any]
+
+
+def _on_grid(
+    chosen: Chosen, arrangement: Arrangement, views: dict[str, View], grid: Grid, whole: Grid, steps: Mapping[str, int]
+) -> _Fields:
+    roles, trained = chosen.roles, chosen.trained
     data = settle(views)
     mask, input_mask = data.get(roles.mask or ""), None
     if mask is not None and any(f.role == "output" and f.array == chosen.fields[-1].array for f in chosen.fields):
@@ -46,7 +49,62 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
         if trained.mask is None or grid != trained.grid:  # the model's own mask serves on its own grid only
             raise trained.missing_mask(chosen.files)
         mask = trained.mask
-    if not roles.outputs and not roles.trajectory:
+    reading = {
+        "repeated": [
+            name for name, axis in whole.items() if axis.distinct < axis.points and repeats(arrangement, name, True)
+        ],
+        **({"input_mask": input_mask} if input_mask else {}),
+        "stride": list(steps.values()),
+        "unstrided": whole.to_json() if whole != grid else None,
+    }
+    walls = roles.walls if roles.walls_given or any("dirichlet" in axis.ends for axis in grid) else None
+    return _Fields(grid, data, mask, walls, reading)
+
+
+def _on_meshes(chosen: Chosen, arrangement: OnMeshes, views: dict[str, View]) -> _Fields:
+    meshes, faces = arrangement.meshes, chosen.roles.faces
+    shared = len(set(meshes)) == 1
+    data: dict[str, Any] = {}
+    for field in chosen.fields:
+        view = views[field.name]
+        runs = arrangement.each_run(field, view, faces.get(field.name)) if field.space else view.load()
+        data[field.name] = np.asarray(runs) if shared else runs
+    walls = walls_on_meshes(chosen.roles.walls)
+    return _Fields(
+        meshes[0] if shared else meshes, data, data.get(chosen.roles.mask or ""), walls, {"one_mesh": shared}
+    )
+
+
+def assemble(
+    chosen: Chosen,
+    arrangement: Arrangement,
+    domain: Domain,
+    source: str,
+    solved: bool | None,
+    labels: Sequence[str] | None,
+) -> Dataset:
+    roles, trained = chosen.roles, chosen.trained
+    steps: dict[str, int] = {}
+    if isinstance(arrangement, OnMeshes):
+        domain.require_unset()
+    else:
+        grid, whole, steps = domain.grids(arrangement, trained)
+        arrangement.shape = {name: arrangement.shape[name] or axis.points for name, axis in whole.items()}
+    components = {name: each.components for name, each in trained.variables.items()} if trained else {}
+    views = {field.name: arrangement.view(field, steps, components.get(field.name)) for field in chosen.fields}
+    time, numbers = _times_and_numbers(chosen, arrangement, views)
+    durations = times.durations(chosen.times, arrangement)
+    if trained:
+        trained.require_durations(durations)
+    elif chosen.fields and (unused := [f for f in arrangement.files if f not in arrangement.used and not f.texts]):
+        raise InputError(f"{unused[0].path} holds none of the arrays named, only {', '.join(unused[0].arrays)}.")
+
+    if isinstance(arrangement, OnMeshes):
+        fields = _on_meshes(chosen, arrangement, views)
+    else:
+        fields = _on_grid(chosen, arrangement, views, grid, whole, steps)
+    data = fields.values
+    if not roles.outputs and not roles.trajectory and isinstance(fields.domain, Grid):
         data |= {name: for_each(data[name], [*numbers.values(), time]) for name in roles.inputs}
     axes = {
         name: ("sample", *view.order, *["channel"][: len(view.shape) - len(view.order) - 1])
@@ -57,7 +115,8 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
     # A stepper's schedules may end before or after the frames that it starts from.
     frames = 0 if time is None else time.shape[-1]
     timed = [name for name in given if "time" in axes[name]] if trained and roles.trajectory and not solved else []
-    schedules = {name: given.pop(name) for name in timed if not max(2, frames - 1) <= given[name].shape[1] <= frames}
+    lengths = {name: (numbers[name] if name in numbers else views[name]).shape[1] for name in timed}
+    schedules = {name: given.pop(name) for name in timed if not max(2, frames - 1) <= lengths[name] <= frames}
     names = {*given, *roles.outputs, *roles.trajectory}
     common: dict[str, Any] = {
         "time": time,
@@ -66,14 +125,16 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
         "outputs": {name: data[name] for name in roles.outputs},
         "axes": {name: each for name, each in axes.items() if name in names},
         "face": {name: each for name, each in roles.faces.items() if name in names},
-        "mask": mask,
-        "walls": roles.walls if roles.walls_given or any("dirichlet" in axis.ends for axis in grid) else None,
+        "mask": fields.mask,
+        "walls": fields.walls,
         "symmetries": roles.symmetries or (),
-        "labels": _labels(arrangement),
-        "units": _units(chosen.files, [*chosen.fields, *chosen.params], time is not None),
+        "units": _units(chosen, arrangement, time is not None),
     }
     states = {name: data[name] for name in roles.trajectory}
-    dataset = Trajectories(grid, states, **common) if states else Dataset(grid, **common)
+    counts = [len(v) if isinstance(v, list) else v.shape[0] for v in (*data.values(), *numbers.values())]
+    if labels and len(labels) == max([1, *counts, *(() if time is None else time.shape[:1]), arrangement.samples]):
+        common["labels"] = labels
+    dataset = Trajectories(fields.domain, states, **common) if states else Dataset(fields.domain, **common)
     if trained:
         _attach(dataset, schedules, trained, chosen.times.parts[0].stored if chosen.times else None)
         trained.schema.require_inputs(dataset.schema)
@@ -84,16 +145,11 @@ def assemble(chosen: Chosen, arrangement: Arrangement, domain: Domain, source: s
         "axes_from": source,
         "descending": arrangement.descending,
         "meshes": not trained or trained.follows_meshes,
-        "repeated": [
-            name for name, axis in whole.items() if axis.distinct < axis.points and repeats(arrangement, name, True)
-        ],
         "time": chosen.times.name if chosen.times and time is not None else None,
         "frames": dataset.time[0].tolist() if dataset.frames and dataset.time is not None else None,
         "durations": (trained.reading.get("durations", {}) if trained else {}) | durations,
         "mask": roles.mask,
-        **({"input_mask": input_mask} if input_mask else {}),
-        "stride": list(steps.values()),
-        "unstrided": whole.to_json() if whole != grid else None,
+        **fields.reading,
         "domains": domain.extents,
     }
     return dataset
@@ -153,31 +209,18 @@ def _attach(data: Dataset, schedules: Mapping[str, Field], trained: Trained, sto
         data.schema = replace(data.schema, inputs=data.schema.inputs | {name: trained.schema.inputs[name]})
 
 
-def _labels(arrangement: Arrangement) -> list[str] | None:
-    files = arrangement.lead_files
-    found = [label for file in files for label in file.labels or ()]
-    return found if files and all(file.labels for file in files) and arrangement.samples in (0, 1, len(found)) else None
-
-
-def _units(files: Sequence[Contents], chosen: Sequence[Selection], timed: bool) -> dict[str, str]:
-    found = {each.name: {part.file.units.get(each.array) for part in each.parts} for each in chosen}
-    found |= {"time": {file.units.get("time") for file in files}} if timed else {}
-    units = {name: sorted(filter(None, each)) for name, each in found.items()}
-    for name, each in units.items():
-        if len(each) > 1:
-            raise InputError(f"The files give {name!r} in {' and in '.join(each)}. Convert them to one unit.")
-    return {name: each[0] for name, each in units.items() if each}
-
-
-def _require_matching_files(arrangement: Arrangement) -> None:
-    if unused := [file for file in arrangement.files if file not in arrangement.used]:
-        raise InputError(f"{unused[0].path} holds none of the arrays named, only {', '.join(unused[0].arrays)}.")
-    runs = [file.path for file in arrangement.lead_files]
-    if len(arrangement.files) == len(runs) + 1 and runs == sorted(runs) != sorted(runs, key=natural_order):
-        raise InputError(
-            "The files are in the shell's order (10 before 2), so they may not match the rows of the other file. "
-            "Quote the pattern, as in 'run*.csv', to have them in numerical order."
-        )
+def _units(chosen: Chosen, arrangement: Arrangement, timed: bool) -> dict[str, str]:
+    """They are the same in all files by now."""
+    said = {name: unit for file in chosen.files for name, unit in file.units.items()}
+    said |= {axis: unit for name, unit in said.items() if (axis := axis_of(name))}
+    space = ("x", "y", "z") if isinstance(arrangement, OnMeshes) else arrangement.space
+    found = {axis: said.get(axis) or said.get(arrangement.stored_name(axis)) for axis in space}
+    if timed:
+        found["time"] = said.get(chosen.times.array if chosen.times else "time") or said.get("time")
+    for each in (*chosen.fields, *chosen.params):
+        grouped = (unit for name, unit in said.items() if name.endswith(f"/{each.array}"))
+        found[each.name] = None if each.role == "mask" else said.get(each.array) or next(grouped, None)
+    return {name: unit for name, unit in found.items() if unit}
 
 
 def _summary(layouts: Mapping[str, Axes], source: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fourierop.errors import InputError
-from fourierop.grid import POINT, Axis
+from fourierop.grid import POINT, Axis, Grid
 from fourierop.io.stored import Contents, Stored
 
 TIME_NAMES = ("t", "time", "times", "tt", "t-coordinate", "Time")
@@ -105,6 +105,12 @@ def rescaled(axis: Axis, extent: tuple[float, float]) -> Axis:
     start, stop = extent
     nodes = None if axis.even else tuple(np.clip(start + (stop - start) * axis.unit, start, stop))
     return replace(axis, start=start, stop=stop, coordinates=nodes)
+
+
+def scaled(grid: Grid, name: str, factor: float) -> Grid:
+    """The grid with one axis in another unit."""
+    axis = grid[name]
+    return Grid(**dict(grid.items()) | {name: rescaled(axis, (axis.start * factor, axis.stop * factor))})
 
 
 def strided(name: str, axis: Axis, step: int) -> Axis:

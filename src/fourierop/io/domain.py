@@ -25,6 +25,12 @@ class Domain:
     stride: Any
     extents: dict[str, list[float]] = field(default_factory=dict)
 
+    def require_unset(self) -> None:
+        """A mesh's nodes say all of it."""
+        for name in ("boundary", "placement", "extent", "stride"):
+            if getattr(self, name) is not None:
+                raise flags.BadOption(f"--{name} is for grids, and these points do not form one. Leave it out.")
+
     def grids(self, arrangement: Arrangement, trained: Trained | None) -> tuple[Grid, Grid, dict[str, int]]:
         """The grid, the grid before striding, and the strides."""
         space, stride = arrangement.space, self.stride

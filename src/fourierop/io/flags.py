@@ -69,8 +69,20 @@ def faces(value: Any) -> dict[str, str]:
     pairs = value.items() if isinstance(value, Mapping) else (text.rpartition("=")[::2] for text in names(value))
     found = {name: str(face).replace(" ", "") for name, face in pairs}
     for name, face in found.items():
-        if not name or face.partition(":")[2] not in ("start", "stop"):
-            raise BadOption(f"--face takes NAME=AXIS:END, as in flux=y:start or p=x:stop, not {name}={face}.")
+        if not name or not face or face.partition(":")[1:] not in (("", ""), (":", "start"), (":", "stop")):
+            raise bad_face(name, face)
+    return found
+
+
+def bad_face(name: str, face: str) -> BadOption:
+    return BadOption(f"--face takes NAME=AXIS:END, as in flux=y:start, or NAME=BOUNDARY on a mesh, not {name}={face}.")
+
+
+def renames(value: Any) -> dict[str, str]:
+    """`["f_test=f_train"]` as `{"f_test": "f_train"}`."""
+    found = dict(value) if isinstance(value, Mapping) else dict(text.rpartition("=")[::2] for text in names(value))
+    if not all(found) or not all(found.values()) or len(set(found.values())) < len(found):
+        raise BadOption(f"--rename takes OLD=NEW, as in f_test=f_train, with each new name once, not {value!r}.")
     return found
 
 

@@ -1,10 +1,11 @@
 """Users' files as a Dataset, with or without a model to read them for. docs/data.md describes the options.
 
-The stages, each in a module of its own: formats, roles, chosen, axes, arrangement, domain and assembly.
-`trained` holds what a model adds to them.
+The stages, each in a module of its own: formats, preparation, roles, chosen, axes, pairing, arrangement (or meshes),
+domain and assembly. `trained` holds what a model adds to them.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from fourierop.io.axes import follow_meshes, label, place
 from fourierop.io.chosen import Chosen
 from fourierop.io.domain import Domain
 from fourierop.io.formats import Paths, open_files
+from fourierop.io.meshes import OnMeshes
+from fourierop.io.pairing import pair
+from fourierop.io.preparation import prepared
 from fourierop.io.roles import Roles, completed
 from fourierop.io.trained import Trained
 
@@ -45,6 +49,7 @@ def read(
     stride: Any = None,
     walls: Any = None,
     symmetries: Names = None,
+    rename: Mapping[str, str] | Names = None,
     values: Mapping[str, Any] | None = None,
     solved: bool | None = None,
 ) -> Dataset:
@@ -56,13 +61,18 @@ def read(
     `extent` and `stride` take one value, one for each spatial axis, or a dict by axis. What is left out comes from the
     file, and `reading["summary"]` of the result says how it was read. Large HDF5 and .npy arrays stay on disk.
 
+    Runs are paired by their labels, in the order of the first file. Braces capture values from paths, as in
+    "run_{sample}/step_{time}.csv" or "nu_{nu}.csv". `rename` maps the files' names to those used here or by the model.
+
     `like` is a model, which supplies the names, the domain, and whatever else the files leave unsaid. `values` holds
     numbers for parameters and for "time", in place of the files'. Cases that are not yet `solved` need no outputs; for
     a model, the outputs are read by default if they are there.
     """
     trained = None if like is None else Trained(like)
     given_axes, values = flags.axes(axes), dict(values or {})
-    files = open_files(paths, trained.grid.names if trained else flags.space_in(given_axes))
+    columns = trained.grid.names if trained else flags.space_in(given_axes)
+    needs_runs = not trained or solved is not False or bool(trained.schema.fields or trained.schema.enclosure)
+    files = open_files(paths, columns, rename, follow=needs_runs)
     if not files and not trained:
         raise InputError("Give at least one data file.")
     named = Roles(
@@ -77,14 +87,41 @@ def read(
         symmetries=None if symmetries is None else flags.names(symmetries),
         walls_given=walls is not None,
     )
+    files = prepared(files, named, given_axes, trained, solved)
+    on_meshes = bool(trained.schema.enclosure) if trained else any(file.points is not None for file in files)
+    if not on_meshes and (unknown := [item for item in named.faces.items() if ":" not in item[1]]):
+        raise flags.bad_face(*unknown[0])
     roles = trained.roles(named, files, solved) if trained else completed(named, files, solved is not False)
+    if on_meshes and not mask:
+        roles = replace(roles, mask=None)  # a table's own only marks the rows that it has
     chosen = Chosen.of(files, roles, values, trained)
     evidence = chosen.evidence()
     source = label(chosen.fields, chosen.params, given_axes, roles.faces, evidence, trained)
+    labels, notes = pair(chosen)
+    domain = Domain(boundary, placement, extent, stride)
+    if on_meshes:
+        arrangement = OnMeshes(chosen.files, chosen.fields, chosen.taken, trained.mesh if trained else None)
+        data = assemble(chosen, arrangement, domain, source, solved, labels)
+    else:
+        data = _on_grids(chosen, given_axes, domain, source, solved, labels)
+    assert data.reading is not None
+    data.reading["summary"] = "\n".join([data.reading["summary"], *filter(None, notes)])
+    return data
+
+
+def _on_grids(
+    chosen: Chosen,
+    given_axes: Mapping[str, flags.Axes],
+    domain: Domain,
+    source: str,
+    solved: bool | None,
+    labels: list[str] | None,
+) -> Dataset:
+    files, roles, trained = chosen.files, chosen.roles, chosen.trained
     if not trained or trained.follows_meshes:
         follow_meshes(chosen.fields, files, chosen.taken)
     numbers = not any(flags.spatial(part.axes) for field in chosen.fields for part in field.parts)
-    own = files[0].grid.names if files and files[0].grid else tuple(evidence.coordinates) * numbers
+    own = files[0].grid.names if files and files[0].grid else tuple(chosen.evidence().coordinates) * numbers
     space = place(chosen.fields, given_axes, roles.faces, own, trained)
     groups = list(chosen.by_resolution(space))
     parts = []
@@ -92,7 +129,8 @@ def read(
         arrangement = group.arranged(space)
         if len(groups) > 1:
             arrangement.window, arrangement.total = runs, sum(len(each) for _, each in groups)
-        parts.append(assemble(group, arrangement, Domain(boundary, placement, extent, stride), source, solved))
+        names = [labels[run] for run in runs] if labels and len(groups) > 1 else labels
+        parts.append(assemble(group, arrangement, replace(domain, extents={}), source, solved, names))
     if len(parts) == 1:
         return parts[0]
     data = subset(joined(parts), np.argsort(np.concatenate([runs for _, runs in groups])))

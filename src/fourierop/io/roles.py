@@ -40,7 +40,7 @@ def completed(given: Roles, files: Sequence[Contents], solved: bool = True) -> R
     expected = [name for role in ("trajectory", "outputs") if getattr(roles, role) for name in said.get(role, [])]
     as_declared = all(name in expected or unpicked(name) in expected for name in results)
     inputs = given.inputs or (said.get("inputs", []) if as_declared or not results else [])
-    own_file = files[0].grid is not None
+    own_file = files[0].own
     if not results and not ((own_file or not solved) and inputs) and not (own_file and said.get("params")):
         if not solved:
             raise InputError(f"Name the candidates' fields with --input NAME, from {listing(files)}.")

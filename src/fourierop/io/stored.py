@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fourierop.io.flags import Axes
 from fourierop.memory import require_memory
 from fourierop.mesh.mesh import Mesh
 
+T = TypeVar("T")
 STREAM_INSTEAD = "Use fewer samples, or save it as HDF5 or .npy with the samples on the first axis, which streams."
 
 
@@ -112,6 +113,34 @@ class Contents:
     mesh: Mesh | None = None  # its arrays then have the axis "point" or "cell"
     sections: list["Contents"] = field(default_factory=list)  # stand in for it, if it holds runs on several grids
     path: str = ""
+    captured: dict[str, str] = field(default_factory=dict)  # from its path, by a pattern's braces
+    points: np.ndarray | None = None  # (sample or 1, point, dimension), once its arrays are known to lie at such
+
+    @property
+    def own(self) -> bool:
+        """Whether `write` made it."""
+        return "version" in self.declared
+
+    def rename(self, names: dict[str, str]) -> None:
+        """A renamed array replaces one of that name."""
+        for old, new in names.items():
+            if old in self.arrays and new not in names:
+                self.units.pop(new, None)
+                self.unusable.pop(new, None)
+
+        def renamed(entries: dict[str, T]) -> dict[str, T]:
+            kept = {name: each for name, each in entries.items() if name not in names}
+            return kept | {names[name]: each for name, each in entries.items() if name in names}
+
+        self.arrays, self.units, self.texts = renamed(self.arrays), renamed(self.units), renamed(self.texts)
+        self.unusable = renamed(self.unusable)
+        self.coordinates = {axis: names.get(name, name) for axis, name in self.coordinates.items()}
+        self.coordinates |= {
+            old: new for old, new in names.items() if new in self.arrays and self.arrays[new].axes == (old,)
+        }
+        for role in ("inputs", "outputs", "trajectory", "params"):
+            if role in self.declared:
+                self.declared[role] = [names.get(name, name) for name in self.declared[role]]
 
     def add(self, name: str, stored: Stored) -> None:
         if stored.dtype.hasobject:

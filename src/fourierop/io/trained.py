@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fourierop.errors import InputError
+from fourierop.grid import POINT
 from fourierop.io.flags import Axes, BadOption, spatial
 from fourierop.io.roles import Roles, declared
 from fourierop.io.selection import Part, Selection, holds, listing, parsed, unpicked
 from fourierop.io.stored import Contents
+from fourierop.mesh.mesh import CELLS, Mesh
 
 if TYPE_CHECKING:
     from fourierop.surrogate.surrogate import Surrogate
@@ -26,6 +28,9 @@ class Trained:
         # A version 1 model that was told its axes may have been trained against its file's meshes.
         self.follows_meshes = self.reading.get("meshes", self.reading.get("axes_from") != "given")
         self.variables = self.schema.inputs | self.schema.outputs
+        self.coordinates_are_inputs = self.grid.scattered and not self.schema.enclosure
+        # The mesh of files that have none.
+        self.mesh = self.grid if isinstance(self.grid, Mesh) and self.reading.get("one_mesh", True) else None
 
     def roles(self, given: Roles, files: Sequence[Contents], solved: bool | None) -> Roles:
         """The model's names. Those that are `given` may repeat them."""
@@ -74,6 +79,8 @@ class Trained:
 
     def space(self, name: str) -> Axes:
         variable = self.variables.get(name)
+        if variable and variable.support.part == CELLS:
+            return ("cell",)
         return variable.support.own(self.grid.names) if variable else self.grid.names
 
     def layout(self, field: Selection, part: Part, frames: int | None) -> Axes:
@@ -110,7 +117,9 @@ class Trained:
         """Spatial axes that the model calls otherwise pair up with the model's in order."""
         space, axes = self.space(field.name), part.axes
         others = [axis for axis in spatial(axes) if axis not in space]
-        if (others and len(spatial(axes)) != len(space)) or set(others) & set(self.grid.names):
+        if others == [POINT] and not self.grid.scattered:
+            raise InputError(f"The points of {part.file.path} form no grid, but the model needs one. Resample them.")
+        if (others and len(spatial(axes)) != len(space)) or set(others) & {*self.grid.names, "cell"}:
             raise InputError(
                 f"{field.array!r} in {part.file.path} has the axes {', '.join(axes)}, but the model's spatial axes are "
                 f"{', '.join(space) or 'none'}. Name them with --axes."
