@@ -213,7 +213,7 @@ def test_a_field_of_fixed_levels_has_a_tight_range(tiny_fit, smooth_fields):
     [
         (lambda m, a: ask(m, a[0]), "lone sample"),
         (lambda m, a: ask(m, a[:0]), "differ or are zero"),
-        (lambda m, a: ask(m, a, time=[0, 1]), "'a' has 40, 'time' has 2"),
+        (lambda m, a: ask(m, a, time=[0, 1]), "'a' has 40, 'nu' has 1, 'time' has 2"),
         (lambda m, a: ask(m, a, time=None), "needs a time"),
         (
             lambda m, a: ask(m, np.where(np.arange(40)[:, None] == 7, np.nan, a)),

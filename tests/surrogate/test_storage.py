@@ -48,7 +48,8 @@ def test_the_header_is_strict_json_with_a_version(path):
         settings = json.loads(file.metadata()["fourierop"], parse_constant=pytest.fail)
         assert {name.split(".")[0] for name in list(file.keys())} == {"model", "baselines", "coverage", "mask"}
     assert settings["version"] == 2
-    assert settings["model"]["decoders"]["u"]["walls"][1] == {"dim": 0, "end": 1, "value": "T", "rank": 0}
+    wall = {"dim": 0, "end": 1, "value": "T", "rank": 0, "parts": [], "boundary": None}
+    assert settings["model"]["decoders"]["u"]["walls"][1] == wall
 
 
 def test_a_failed_write_leaves_the_old_file_whole(model, path, monkeypatch):

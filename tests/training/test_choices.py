@@ -140,7 +140,7 @@ def test_slopes_that_are_noise_are_left_out_unless_the_user_weighs_them(tiny_fit
 
 def test_trials_reject_a_term_that_pulls_the_wrong_way(tiny_fit, smooth_fields, trials, monkeypatch):
     def pull(operator, example, guess):
-        size = 0.9 * guess["u"].norm(dim=1) / example.outputs["u"].norm(dim=1)
+        size = 0.9 * guess["u"].flatten(1).norm(dim=1) / example.outputs["u"].flatten(1).norm(dim=1)
         return size - size.detach()
 
     monkeypatch.setattr(loss, "slope_errors", pull)

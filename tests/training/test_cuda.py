@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import fourierop as fo
 from fourierop.layers import constants, modes
-from fourierop.training.examples import Examples
+from fourierop.surrogate.loader import Loader
 from fourierop.training.graphs import graphed
 from fourierop.training.trainer import Trainer
 
@@ -49,7 +49,7 @@ class Waits(TorchDispatchMode):
 
 
 def test_a_step_neither_reads_values_nor_builds_tensors_on_the_host(tiny_fit, job, monkeypatch):
-    waits, step, read, reads = Waits(), Trainer._step, Examples.send, []
+    waits, step, read, reads = Waits(), Trainer._step, Loader.send, []
 
     def counted(*given):
         before = len(waits.found)
@@ -62,7 +62,7 @@ def test_a_step_neither_reads_values_nor_builds_tensors_on_the_host(tiny_fit, jo
         with waits if self.state.step == 3 else nullcontext():
             step(self, *given)
 
-    monkeypatch.setattr(Examples, "send", counted)
+    monkeypatch.setattr(Loader, "send", counted)
     monkeypatch.setattr(Trainer, "_step", watched)
     tiny_fit(job[0], steps=10, **job[1])
     assert reads

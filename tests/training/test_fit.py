@@ -174,7 +174,7 @@ def test_a_run_that_keeps_diverging_stops_with_the_cause(tiny_fit, data, steps):
         ({"resume": True}, "name the checkpoint"),
         ({"stepping": fo.Stepping()}, "Trajectories"),
         ({"from_rest": True}, "has none"),
-        ({"envelope": {"v": "x"}}, "Unknown output 'v'"),
+        ({"envelope": {"v": "x"}}, "Unknown output field 'v'"),
         ({"width": 100_000}, "GB of memory"),
         ({"batch": 2.5}, "whole number"),
     ],
@@ -186,7 +186,7 @@ def test_unsound_jobs_are_refused(tiny_fit, data, options, message):
 
 def test_a_batch_too_large_for_memory_is_refused_before_any_work(tiny_fit, data, monkeypatch):
     monkeypatch.setattr("fourierop.memory.memory_limit", lambda: 1e4)
-    monkeypatch.setattr("fourierop.training.fit.prepare", pytest.fail)
+    monkeypatch.setattr("fourierop.training.fit.initialise", pytest.fail)
     with pytest.raises(fo.InputError, match="smaller batch"):
         tiny_fit(data, batch=32)
 
