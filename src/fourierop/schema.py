@@ -51,6 +51,7 @@ class Enclosure:
     boundaries: tuple[str, ...] = ()
     regions: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
+    coordinates: tuple[str, ...] = ()  # the inputs that hold a cloud's points, and so stand for it
 
     @property
     def centres(self) -> bool:

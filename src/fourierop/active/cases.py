@@ -1,6 +1,6 @@
 """What a solver is given, and the run that its answer makes. A time stepper's case has its first states as inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,34 +10,59 @@ from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.subsets import subset
 from fourierop.errors import InputError
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import CELLS, Mesh
 from fourierop.schema import Variable
 
 
 def unsolved(data: Dataset) -> Dataset:
-    """The cases of these runs. Trajectories must share a grid."""
+    """The cases of these runs."""
     runs = np.arange(len(data))
     if not isinstance(data, Trajectories):
         return subset(data, runs, outputs=False)
-    first = {name: data.outputs[name][runs, 0 * runs] for name in data.states}
+    first = {name: [data.outputs[name][run, 0 * run][0] for run in runs[:, None]] for name in data.states}
     variables = {name: replace(data.schema.outputs[name], timing=None) for name in first} | data.schema.fields
     more = data.declarations() | declared(variables, data.grid)
-    return Dataset(data.grid, first | data.inputs, None, data.time, data.params, mask=data.mask, **more)
+    return Dataset(
+        [data.grids[each] for each in data.grid_of],
+        first | data.inputs,
+        None,
+        data.time,
+        data.params,
+        mask=data.mask,
+        **more,
+    )
 
 
 def case_of(one: Dataset) -> dict[str, Any]:
-    """Copies of the first sample's inputs, parameters, "time" and "mask", as a solver may work in place."""
+    """Copies of the first sample's inputs, parameters, "time" and "mask", as a solver may work in place; and its "mesh"."""
     one, first = unsolved(one), np.zeros(1, int)
     more = {name: values for name, values in (("time", one.time), ("mask", one.mask)) if values is not None}
-    return {name: values[first][0] for name, values in {**one.inputs, **one.params, **more}.items()}
+    case = {name: values[first][0] for name, values in {**one.inputs, **one.params, **more}.items()}
+    if isinstance(mesh := one.grids[one.grid_of[0]], Mesh) and case.setdefault("mesh", mesh) is not mesh:
+        raise InputError("A solver gets the mesh as 'mesh', which also names an input here. Rename that.")
+    return case
+
+
+def as_candidates(given: Dataset | Sequence[Mesh]) -> Dataset:
+    if isinstance(given, Dataset):
+        return given
+    if isinstance(given, list | tuple) and given and all(isinstance(each, Mesh) for each in given):
+        return Dataset(given)
+    raise InputError("Give the candidates as a Dataset of inputs, times and parameters, as Trajectories, or as meshes.")
 
 
 def declared(variables: Mapping[str, Variable], grid: Grid) -> dict[str, Any]:
     """The `axes` and `face` with which a data set reads arrays as these variables."""
     axes = {
-        name: ["sample", *["time"] * bool(v.timing), *v.support.own(grid.names), *["channel"] * bool(v.components)]
+        name: [
+            "sample",
+            *["time"] * bool(v.timing),
+            *v.support.own(["cell"] if v.support.part == CELLS else grid.names),
+            *["channel"] * bool(v.components),
+        ]
         for name, v in variables.items()
     }
-    return {"axes": axes, "face": {name: v.support.face_name(grid) for name, v in variables.items() if v.support.face}}
+    return {"axes": axes, "face": {name: face for name, v in variables.items() if (face := v.support.face_name(grid))}}
 
 
 def run_of(one: Dataset, answer: Any, wanted: Mapping[str, Variable]) -> Dataset:
@@ -52,7 +77,7 @@ def run_of(one: Dataset, answer: Any, wanted: Mapping[str, Variable]) -> Dataset
     outputs, variables = {name: np.array(answer[name])[None] for name in names}, dict(one.schema.fields)
     for name, variable in wanted.items():
         framed = bool(one.frames and (variable.timing or not one.schema.forcing))
-        shape = (*[one.frames] * framed, *variable.shape(one.grid.shape))
+        shape = (*[one.frames] * framed, *variable.shape(variable.support.points(one.grid)))
         if outputs[name].shape[1:] != shape:
             times = ", with a frame for every time, the first too" * framed
             raise InputError(f"The solver's {name!r} has shape {outputs[name].shape[1:]}, not {shape}{times}.")

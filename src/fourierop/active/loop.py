@@ -3,7 +3,7 @@
 import inspect
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from fourierop.active.cases import unsolved
+from fourierop.active.cases import as_candidates, unsolved
 from fourierop.active.ranking import rank
 from fourierop.active.runs import Runs, keys
 from fourierop.active.solver import Solver
@@ -20,6 +20,7 @@ from fourierop.data.subsets import alike, subset
 from fourierop.errors import InputError, require_choice, require_whole
 from fourierop.files import PathLike, atomic
 from fourierop.io.writing import write
+from fourierop.mesh.mesh import Mesh
 from fourierop.surrogate.surrogate import Surrogate, load
 from fourierop.training.budget import Budget
 from fourierop.training.fit import fit
@@ -29,7 +30,7 @@ LEAST = 8  # runs, before a model's spread is asked
 
 
 def explore(
-    candidates: Dataset,
+    candidates: Dataset | Sequence[Mesh],
     solver: Solver,
     folder: PathLike,
     *,
@@ -42,6 +43,7 @@ def explore(
     """Solve the most informative `candidates`, a `batch` at a time, until `folder` holds `runs` solved runs.
 
     `solver` is a function from one case, {name: array or number}, to {output: array}; a `Problem`; or a `Command`.
+    On meshes, the case also holds its "mesh".
     The first batch is random, unless you have `data` already. `training` holds the arguments of `fit` for each round,
     which fine-tunes the model of the round before.
     The folder keeps each run at once, and data.npz and model.safetensors after each round. Call again to resume.
@@ -49,7 +51,7 @@ def explore(
     A solver that returns an input's name with a frame for each of the case's times gives a time stepper.
     """
     batch = max(LEAST, runs // 5) if batch is None else batch
-    _require_sound(candidates, data, runs, batch, method, training)
+    _require_sound(candidates := as_candidates(candidates), data, runs, batch, method, training)
     store, folder = Runs(solver, folder, data.schema.outputs if data else None), Path(folder)
     order = np.random.default_rng(training.get("seed", 0)).permutation(len(candidates))
     known, names = set(keys(data)), keys(candidates)
@@ -116,8 +118,6 @@ def _pending(folder: Path) -> list[str]:
 def _require_sound(
     candidates: Dataset, data: Dataset | None, runs: int, batch: int, method: str, training: Mapping[str, Any]
 ) -> None:
-    if not isinstance(candidates, Dataset):
-        raise InputError("Give the candidates as a Dataset of inputs, times and parameters, or as Trajectories.")
     require_whole(runs=(runs, 2), batch=(batch, 1), seed=(training.get("seed", 0), 0))
     require_choice("method of uncertainty", method, METHODS)
     Budget(training.get("seconds"), training.get("steps"))

@@ -1,16 +1,20 @@
 """Which candidates would teach a model the most."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from fourierop.active.cases import unsolved
+from fourierop.active.cases import as_candidates, unsolved
 from fourierop.active.runs import keys
 from fourierop.batch import Batch
 from fourierop.data.dataset import Dataset
+from fourierop.data.scattered import for_model
 from fourierop.data.subsets import by_grid
 from fourierop.errors import InputError, require_whole
+from fourierop.mesh.mesh import Mesh
 from fourierop.surrogate.arguments import Arguments
 from fourierop.surrogate.bands import required
 from fourierop.surrogate.coverage import probed
@@ -24,7 +28,9 @@ SKETCH = 64  # numbers that stand for a candidate's inputs, when distances are m
 PERIODS = 4  # into which a candidate's frames are gathered for that
 
 
-def rank(surrogate: Surrogate, candidates: Dataset, count: int, *, solved: Dataset | None = None) -> np.ndarray:
+def rank(
+    surrogate: Surrogate, candidates: Dataset | Sequence[Mesh], count: int, *, solved: Dataset | None = None
+) -> np.ndarray:
     """The numbers of the `count` candidates to solve next, best first.
 
     The choices step down through equal shares of the candidates' total spread, as a batch of the hardest alone would
@@ -34,8 +40,7 @@ def rank(surrogate: Surrogate, candidates: Dataset, count: int, *, solved: Datas
     A time stepper's candidates have their first states as inputs, with schedules and the times of all their frames.
     """
     required(surrogate.bands)
-    if not isinstance(candidates, Dataset):
-        raise InputError("Give the candidates as a Dataset of inputs, times and parameters, or as Trajectories.")
+    candidates = as_candidates(candidates)
     require_whole(count=(count, 1))
     names = np.array(keys(candidates))
     fresh = np.isin(np.arange(len(names)), np.unique(names, return_index=True)[1]) & ~np.isin(names, keys(solved))
@@ -68,7 +73,7 @@ def rank(surrogate: Surrogate, candidates: Dataset, count: int, *, solved: Datas
 def _survey(surrogate: Surrogate, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's spread over all its frames, and a place such that near ones pose like problems."""
     operator, order, doubts, places = surrogate.operator, [], [], []
-    for runs, part in by_grid(data):
+    for runs, part in by_grid(for_model(surrogate.schema, data)):
         arguments, pieces = _arguments(surrogate, unsolved(part)), []
         mask = surrogate.mask_for(part.grid) if arguments.mask is None else None
         for _, batch in arguments.batches(operator.anchor.device, mask):
@@ -110,8 +115,9 @@ def _described(surrogate: Surrogate, batch: Batch, number: int) -> Tensor:
     # An ensemble's spread foretells the relative error. The last layer's does not shrink with a weak field.
     size = signs.size.clamp(min=FLOOR) if isinstance(bands.spread, Ensemble) else 1
     parts = [(signs.overall / size + signs.strange).flatten(1).mean(dim=1, keepdim=True), operator.encoder.units(batch)]
-    if batch.schema.fields:
+    if batch.schema.fields or batch.nodes:
         shapes = probed(operator, batch)
         mix = torch.randn(shapes.shape[1], SKETCH, generator=torch.Generator().manual_seed(0))
-        parts.append(shapes @ mix.to(shapes) / (12 * mix.numel()) ** 0.5)  # as varied as a scalar in its span
+        variance = (sum(surrogate.coverage.variances) or 1.0) if batch.nodes else len(mix)
+        parts.append(shapes @ mix.to(shapes) / (12 * SKETCH * variance) ** 0.5)  # as varied as a scalar in its span
     return torch.cat([part.double() for part in parts if part is not None], dim=1)

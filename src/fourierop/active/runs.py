@@ -15,6 +15,7 @@ from fourierop.errors import InputError
 from fourierop.files import PathLike, atomic
 from fourierop.io.reading import read
 from fourierop.io.writing import write
+from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Variable
 
 IN_A_ROW = 10  # failures, after which the fault is the solver's and not the cases'
@@ -24,6 +25,9 @@ def key(one: Dataset) -> str:
     """A name for the case of this one sample, which is the same in any file and at any place in it."""
     digest = hashlib.sha256()
     for name, values in sorted(case_of(one).items()):
+        if isinstance(values, Mesh):
+            digest.update(values.digest)
+            continue
         wide = np.asarray(values, np.complex128 if np.iscomplexobj(values) else np.float64)
         digest.update(repr((name, wide.shape)).encode() + wide.tobytes())
     return digest.hexdigest()[:16]

@@ -20,6 +20,7 @@ from fourierop.data.dataset import Dataset
 from fourierop.data.fields import as_field
 from fourierop.errors import InputError
 from fourierop.io.writing import write_arrays
+from fourierop.mesh.mesh import Mesh
 from fourierop.problems.problem import Problem
 
 Solve = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -49,6 +50,8 @@ class Command:
         self.timeout = timeout
 
     def __call__(self, case: dict[str, Any]) -> dict[str, np.ndarray]:
+        if isinstance(mesh := case.get("mesh"), Mesh):
+            case = {k: v for k, v in case.items() if v is not mesh} | {f"mesh.{k}": v for k, v in mesh.arrays().items()}
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
             source, target = Path(folder, "input.npz"), Path(folder, "output.npz")
             write_arrays(source, {name: as_field(name, values) for name, values in case.items()})

@@ -26,10 +26,10 @@ class Dataset:
     one sample at one time. A list of grids or meshes gives each run its own; each field is then a list of arrays.
 
     `axes` names those of an array that lacks some, as in {"flux": "sample,x"}, and `face` puts it on a wall, as in
-    {"flux": "y:start"}, or on a mesh's named boundary. `mask`, (*points) or (sample, *points), is true on the cells that count; the others may hold
-    anything, NaN too. `walls` gives outputs' values at "dirichlet" ends where they are not zero. `symmetries` are
-    changes that turn a run into another valid run, such as "mirror x, negate u". `labels` name the runs, and `units`
-    are by name. `schema` says how all of it was understood.
+    {"flux": "y:start"}, or on a mesh's named boundary. `mask`, (*points) or (sample, *points), is true on the cells
+    that count; the others may hold anything, NaN too. `walls` gives outputs' values at "dirichlet" ends where they are
+    not zero. `symmetries` are changes that turn a run into another valid run, such as "mirror x, negate u". `labels`
+    name the runs, by default as their meshes are named. `units` are by name. `schema` says how all was understood.
     """
 
     def __init__(
@@ -65,6 +65,9 @@ class Dataset:
         times = None if time is None else np.asarray(as_field("time", time), np.float64)
         self.samples = self._count_samples(numbers, times, owners)
         self.grid_of = np.zeros(self.samples, int) if owners is None else owners  # each run's place in `grids`
+        names = [] if isinstance(grid, Grid) else [getattr(each, "name", None) for each in grid]
+        if labels is None and len(set(names) - {None}) == self.samples:
+            labels = names
         self.labels = None if labels is None else self._labels(labels)
         self.params = {name: self._each_sample(values, times) for name, values in numbers.items()}
         self.mask = None if mask is None else self._mask(_field("mask", mask, owners))
@@ -160,7 +163,8 @@ class Dataset:
         counts = [(name, (*field.shape, 0)[0]) for name, field in (*self.inputs.items(), *self.outputs.items())]
         if not counts:
             counts = [(name, len(v)) for name, v in numbers.items() if v.size > 1 and len(v) > 1]
-            counts = counts or [("time", 1 if times is None or not times.ndim else len(times))]
+            if not counts and owners is None:
+                counts = [("time", 1 if times is None or not times.ndim else len(times))]
         if owners is not None:
             counts.append(("the list of grids", len(owners)))
         if len({n for _, n in counts}) > 1:

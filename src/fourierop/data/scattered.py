@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fourierop.data.dataset import Dataset
+from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.fields import Field
 from fourierop.errors import InputError
 from fourierop.grid import POINT, Axis, Grid
+from fourierop.mesh.mesh import Mesh
+from fourierop.schema import Schema, Variable
 
 COORDINATES = ("x", "y", "z", "xy", "xyz", "coordinates", "coords", "nodes", "points", "pos", "position")
 
@@ -23,7 +26,7 @@ def scattered(
     time: Any = None,
     params: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """A `Dataset` on scattered points, for the model "kernel". Each field lists one (point[, component]) a sample.
+    """A `Dataset` on scattered points, which `fit` reads as clouds. Each field lists one (point[, component]) a sample.
 
     The coordinates are inputs called x, y and z, or one vector field such as xy. Points come in any order. Where
     their number differs between samples, the shorter samples are filled up and masked.
@@ -50,6 +53,47 @@ def scattered(
     return Dataset(
         Grid(**{POINT: Axis(most)}), next(fields), next(fields), time, params, mask=None if mask.all() else mask
     )
+
+
+def for_model(model: object, data: Dataset) -> Dataset:
+    """As clouds, if the points are scattered and this kind of model, or the one with this schema, works on meshes."""
+    wanted = model.enclosure and model.enclosure.coordinates if isinstance(model, Schema) else model in ("fno", "mesh")
+    if not (wanted and isinstance(data, Dataset) and data.grid.scattered) or isinstance(data.grid, Mesh):
+        return data
+    if not (names := coordinate_names(data.inputs)):
+        raise InputError(f"Give the points' coordinates as inputs, each called one of {', '.join(COORDINATES)}.")
+    if any(data.schema.inputs[name].timing for name in names):
+        raise InputError("A cloud's points cannot move in time. Use the model 'kernel'.")
+    runs = range(len(data))
+    inputs, outputs = (
+        {name: [_own(data, field, variables[name], run) for run in runs] for name, field in fields.items()}
+        for fields, variables in ((data.inputs, data.schema.inputs), (data.outputs, data.schema.outputs))
+    )
+    clouds = [Mesh(np.column_stack([inputs[name][run] for name in names])) for run in runs]
+    more = data.declarations() | {"labels": data.labels}
+    if isinstance(data, Trajectories):
+        states = {name: outputs.pop(name) for name in data.states}
+        found: Dataset = Trajectories(clouds, states, data.time, data.params, inputs=inputs, outputs=outputs, **more)
+    else:
+        found = Dataset(clouds, inputs, outputs, data.time, data.params, **more)
+    found.reading = data.reading
+    return found
+
+
+def _own(data: Dataset, field: Field, variable: Variable, run: int) -> np.ndarray:
+    """A run's values without the filling."""
+    values, mask = field[np.array([run])][0], data.mask_of(np.array([run]))
+    return values if mask is None or not variable.support.ndim else values.compress(mask[0], int(bool(variable.timing)))
+
+
+def holds_its_points(data: Dataset) -> bool:
+    """Whether these runs lie on clouds, whose coordinates are also among the inputs."""
+    names, first = coordinate_names(data.inputs), np.zeros(1, int)
+    mesh = data.grids[data.grid_of[0]]
+    if not (names and isinstance(mesh, Mesh) and mesh.cloud):
+        return False
+    given = np.concatenate([data.inputs[name][first][0].T.ravel() for name in names])
+    return np.array_equal(given, mesh.stored_points.T.ravel())
 
 
 def filled(values: np.ndarray, dim: int, points: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fourierop.batch import Batch
 from fourierop.data.dataset import Dataset
+from fourierop.data.scattered import for_model
 from fourierop.errors import InputError
 from fourierop.surrogate import arguments
 from fourierop.surrogate.coverage import worst
@@ -36,6 +37,7 @@ class Comparison:
     def __init__(self, surrogate: Surrogate, data: Dataset, steps: int | None = None) -> None:
         if not isinstance(surrogate, Surrogate) or not isinstance(data, Dataset):
             raise InputError("evaluate takes a Surrogate, from fo.fit or fo.load, and then a Dataset.")
+        data = for_model(surrogate.schema, data)
         self.surrogate, self.data, self.schema = surrogate, data, surrogate.schema
         require_fit(self.schema, surrogate.grid, data)
         history, count = self.schema.history, data.output_frames or 1

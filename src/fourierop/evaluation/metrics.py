@@ -57,6 +57,8 @@ def compare(variable: Variable, guess: Tensor, truth: Tensor, batch: Batch) -> d
         pairs["h1"] = distance.hypot(norms.gradient_rms(miss, batch)), size.hypot(norms.gradient_rms(truth, batch))
         if (edge := _edge(truth, batch)).any():
             pairs["boundary"] = norms.rms(miss, batch, edge), size
+    elif batch.nodes and variable.support.part is None and batch.nodes["areas"].any():
+        pairs["boundary"] = norms.rms(miss, batch._replace(nodes={"weights:": batch.nodes["areas"]})), size
     return pairs
 
 

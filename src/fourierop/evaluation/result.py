@@ -59,7 +59,7 @@ class Evaluation:
         figures["baselines"] = {label: _statistics(each) for label, each in scores.baselines.items()}
         if scores.spectra:
             figures["spectrum"] = {"wavenumber": np.arange(len(scores.spectra["truth"])), **scores.spectra}
-        if len(data.grids) > 1:
+        if len(data.grids) > 1 and not self.schema.enclosure:
             figures["by_grid"] = [
                 {"grid": grid.shape, "samples": len(own := errors[data.grid_of == number]), "l2": _statistics(own)}
                 for number, grid in enumerate(data.grids)
@@ -103,10 +103,14 @@ class Evaluation:
 
     def headline(self) -> str:
         count, grids = len(self.comparison.frames), " and ".join(_points(grid.shape) for grid in self.data.grids)
+        if self.schema.enclosure:
+            sizes = [grid.size for grid in self.data.grids]
+            grids = " to ".join(map(str, sorted({min(sizes), max(sizes)})))
         each = f", {count} {'steps' if self.schema.history else 'times'} each," if count > 1 else ""
         samples = f"{self.data.samples} sample" + "s" * (self.data.samples > 1)
         most = "up to " * (self.data.grid.scattered and self.data.mask is not None)
-        said = f"Relative L2 error {self.error:.3g} on {samples}{each} of {most}{grids} points."
+        said = f"Relative L2 error {self.error:.3g} on {samples}{each} of {most}{grids} "
+        said += "nodes." if self.schema.enclosure else "points."
         varied = np.mean([each.metrics["variation"].mean() for each in self.scores.values()])
         if varied > 2 * self.error:  # an offset flatters the first figure
             said += f" Relative to the variation it is {varied:.3g}."

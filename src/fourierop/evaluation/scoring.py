@@ -35,6 +35,12 @@ def evaluate(surrogate: Surrogate, data: Dataset, *, steps: int | None = None) -
     return evaluation
 
 
+def _own(values: Tensor, batch: Batch) -> Tensor:
+    """In float64, and zero where they do not count."""
+    counted = batch.counted(values)
+    return values.double() if counted is None else values.double().where(counted, 0)
+
+
 class Tally:
     """One output's misses and sizes, each as (sample, frame), and its spectra summed over the examples."""
 
@@ -48,9 +54,9 @@ class Tally:
         self.spectra = np.zeros((4, 0))  # the truth, the prediction, the error, and how many examples have each shell
 
     def add(self, piece: Compared) -> None:
-        name, batch, index = self.name, piece.truth, piece.place
-        truth = batch.masked(batch.outputs[name]).double()
-        guesses = {label: batch.masked(each[name]).double() for label, each in piece.guesses.items() if name in each}
+        name, batch, index = self.name, piece.truth.on(self.name), piece.place
+        truth = _own(batch.outputs[name], batch)
+        guesses = {label: _own(each[name], batch) for label, each in piece.guesses.items() if name in each}
         guess = guesses.pop("model")
         for metric, pair in compare(self.variable, guess, truth, batch).items():
             self.metrics[metric][:, *index] = [each.numpy() for each in pair]
@@ -58,8 +64,9 @@ class Tally:
             self.baselines[label][index] = norms.rms(other - truth, batch).numpy()
         if (half := piece.halves.get(name)) is not None:
             sums = {"values": truth.new_ones(truth.shape), "held": (guess - truth).abs() <= half, "half_width": half}
+            weights = batch.nodes["weights:"] if batch.nodes and self.variable.support.ndim else truth.new_ones(())
             for key, values in sums.items():
-                self.bands[key][index] = batch.masked(values.double().expand_as(truth)).flatten(2).sum(2).numpy()
+                self.bands[key][index] = _own(weights * values.expand_as(truth), batch).flatten(2).sum(2).numpy()
         if not self.variable.support.ndim:
             for key, kept in {"truth": truth, "prediction": guess, "half_width": half}.items():
                 if kept is not None:

@@ -45,6 +45,7 @@ class Arguments:
             raise InputError("This model was trained without a mask: leave it out.")
         self.schema, self.steps = schema, steps or schema.ahead
         self.labels: np.ndarray | None = None
+        self.kept: np.ndarray | None = None  # which of the scattered points that were given make up its cloud
         self.differentiable = any(isinstance(v, Tensor) for v in (*inputs.values(), time, *params.values()))
         self.inputs = {name: _array(name, values, schema.inputs[name].complex) for name, values in inputs.items()}
         self.inputs |= {name: _numbers(name, v, 1 + schema.has_frames(name)) for name, v in params.items()}
@@ -185,12 +186,47 @@ class Arguments:
                 time = take(self.time)
             inputs = {k: inward(schema.inputs[k], take(v), schema.has_frames(k)) for k, v in self.inputs.items()}
             labels = samples if self.labels is None else self.labels[samples]
+            if self.labels is None and isinstance(self.grid, Mesh) and self.grid.name:
+                labels = np.array([f"{sample} ({self.grid.name})" for sample in samples])
             batch = Batch(schema, self.grid, inputs, {}, time, None, labels)
             if mask is not None:
                 batch = batch._replace(mask=_checked_mask(take(mask), batch)[:, None, ..., None])
             require_finite(batch)
             batch = on_mesh(batch, self.grid, device, len(samples)) if isinstance(self.grid, Mesh) else batch
             yield rows, remembered(batch, own)
+
+
+def as_clouds(schema: Schema, inputs: Any, mask: Any) -> tuple[dict[str, Any], list[Mesh], list[np.ndarray]]:
+    """From inputs on scattered points: those without the masked points, the clouds, and which points each keeps."""
+    assert schema.enclosure is not None
+    inputs, names = _named("input", inputs, schema.fields), schema.enclosure.coordinates
+    inputs = {name: _array(name, values, schema.inputs[name].complex) for name, values in inputs.items()}
+    points = (*inputs[names[0]].shape, 0, 0)[1]
+    for name, variable in schema.fields.items():
+        lead, wanted = 1 + schema.has_frames(name), variable.shape([points])
+        if tuple(inputs[name].shape[lead:]) != wanted or not len(inputs[name]):
+            raise InputError(
+                f"{name!r} has shape {tuple(inputs[name].shape)}: give {wanted} for each sample, on a first axis."
+            )
+    kept = np.ones((1, points), bool) if mask is None else np.atleast_2d(as_field("mask", mask)) != 0
+    counts = {len(kept), *(len(inputs[name]) for name in names)}
+    count = max(counts | {len(values) for values in inputs.values()}) if max(counts) > 1 else 1
+    if kept.shape[1:] != (points,) or not counts <= {1, count}:
+        raise InputError(
+            f"The coordinates and the mask need {points} points for each sample, or for one that serves all."
+        )
+    rows = list(np.broadcast_to(kept, (count, points)))
+
+    def own(name: str, run: int | slice) -> Any:
+        values, row = inputs[name], rows[run if isinstance(run, int) else 0]
+        values = values[run % len(values)][None] if isinstance(run, int) else values
+        index = (*[slice(None)] * (1 + schema.has_frames(name)), np.flatnonzero(row))
+        return values[index] if schema.inputs[name].support.ndim else values
+
+    lines = [[own(name, run)[0] for name in names] for run in range(count)]
+    clouds = [Mesh(torch.column_stack([torch.as_tensor(line).double() for line in each])) for each in lines]
+    given = {k: [own(k, run)[0] for run in range(count)] if count > 1 else own(k, slice(None)) for k in inputs}
+    return given, clouds, rows
 
 
 def _named(what: str, given: Any, wanted: Mapping[str, object]) -> dict[str, Any]:

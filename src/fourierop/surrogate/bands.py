@@ -18,6 +18,7 @@ from fourierop.surrogate.operator import Operator, channels_of
 
 QUANTILES = 2000
 TINY = 1e-12
+REMOTE = 0.2  # the share of the output that a shape may change, if e times as far as familiar ones
 
 
 class Signs(NamedTuple):
@@ -93,7 +94,7 @@ class Bands(nn.Module):
         parts = operator.split(self.spread(operator, batch).double())
         parts = {name: head(variable.support, parts[name], batch) for name, variable in operator.schema.outputs.items()}
         spread = channels_of(list(parts.values()), batch.grid)
-        overall, size = _rms(spread, batch), _rms(centred(operator, batch), batch)
+        overall, size = (_rms(each, point_weights(batch)) for each in (spread, centred(operator, batch)))
         numbers = [not each.support.ndim for each in operator.schema.outputs.values() for _ in range(each.channels)]
         numbers_at = torch.tensor(numbers * operator.schema.ahead, device=size.device)
         size = torch.where(numbers_at, 1, size)  # a number may pass through zero
@@ -148,6 +149,8 @@ def strangeness(operator: Operator, coverage: Coverage, batch: Batch, number: in
     if limits := coverage.shape_limits(batch, number):
         passed = [share - limits[kind] for kind, share in coverage.shares(operator, batch).items()]
         shares.append(torch.stack(passed).amax(dim=0))
+    if batch.nodes:
+        shares.append(REMOTE * coverage.remoteness(batch).clamp(min=1).log())
     for name, (low, high) in coverage.limits["input"].items():
         values = batch.masked(batch.inputs[name].double(), middle := (low + high) / 2)
         shares.append((values - middle).abs().flatten(1).amax(dim=1) / ((high - low) or 1.0) - 0.5)
@@ -162,7 +165,17 @@ def centred(operator: Operator, batch: Batch) -> Tensor:
     return operator.standardised(about, batch.grid).double()
 
 
-def _rms(channels: Tensor, batch: Batch) -> Tensor:
-    """Of each sample and channel over the cells that count, each alike as in calibration, and never quite zero."""
-    cells, points = batch.masked(torch.ones_like(channels[:, None, ..., :1])), tuple(range(2, channels.ndim))
-    return ((cells * channels[:, None].square()).sum(points, True) / cells.sum(points, True) + TINY**2).sqrt()[:, 0]
+def point_weights(batch: Batch) -> Tensor:
+    """(sample, *points, channel or 1): on a grid whether each cell counts, and on a mesh each output's own weights."""
+    if not batch.nodes:
+        return batch.masked(batch.like.new_ones(len(batch.like), 1, *batch.grid.shape, 1))[:, 0] > 0
+    schema = batch.schema
+    each = [batch.on(k).nodes["weights:"].expand(-1, schema.ahead, -1, v.channels) for k, v in schema.outputs.items()]
+    weights = channels_of(each, batch.grid)
+    return weights / weights.sum(1, True).clamp(min=1e-30)
+
+
+def _rms(channels: Tensor, weights: Tensor) -> Tensor:
+    """Of each sample and channel, weighted as in calibration, and never quite zero."""
+    points = tuple(range(1, channels.ndim - 1))
+    return ((weights * channels.square()).sum(points, True) / weights.sum(points, True) + TINY**2).sqrt()

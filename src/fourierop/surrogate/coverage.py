@@ -12,13 +12,13 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.grid import Axis, Grid
 from fourierop.layers.constants import constant
-from fourierop.models.mesh import cosines
 from fourierop.physics.stencils import evaluate_often
+from fourierop.surrogate import outlines
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.replay import Replay
 
 PROBES = {1: 128, 2: 24, 3: 8, 4: 5}  # points on each axis at which shapes are compared
-MESH_PROBES = {1: 32, 2: 8, 3: 5}  # cosines on each axis
+COARSER = 1.7  # times the spacing of the training mesh with the fewest nodes
 FAINT = 0.1  # of the usual size: a weaker input's share is taken of this
 NEGLIGIBLE = 1e-3  # an error between levels that widens the bands, but is not worth a warning
 ON_LEVEL = 1e-3  # of half an interval: a value this near to its end counts as that level
@@ -36,6 +36,8 @@ class Coverage:
     Few runs span little, so then `spectrum` bounds the inputs' `amplitudes`, and `spectrum_limit` the share above it.
     `intervals` holds (low, high, error) where the error between two levels of the "time" or a parameter is unusual.
     `variances` are the inputs' along each principal direction; version 1 kept none.
+    On meshes, a shape is unfamiliar beyond the distance `farthest`. Training's had `fewest_nodes` or more, and `box`
+    holds the lowest and the highest familiar places, as fractions of the model's box.
     """
 
     ranges: dict[str, Any]
@@ -47,6 +49,9 @@ class Coverage:
     spectrum_limit: float = 1.0
     intervals: dict[str, list[list[float]]] = field(default_factory=dict)
     variances: list[float] = field(default_factory=list)
+    farthest: float = 0.0
+    fewest_nodes: int = 0
+    box: list[list[float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._replay = Replay()
@@ -69,6 +74,31 @@ class Coverage:
             found["spectrum"] = excess(amplitudes(probes, operator.grid), bound, operator.grid)
         return found
 
+    def remoteness(self, batch: Batch) -> Tensor:
+        """For each mesh, its shape's distance from the training ones, which is above 1 where it is unfamiliar."""
+        places = batch.nodes["places"]
+        probes = outlines.moments(batch, places[:, 0, :, :0]).flatten(1)
+        far = outlines.distances(probes, self.shapes, torch.tensor(self.variances), places.shape[-1])
+        return far.to(places.device) / self.farthest
+
+    @torch.no_grad()
+    def _mesh_doubts(self, batch: Batch) -> Doubts:
+        assert batch.schema.enclosure is not None
+        extents, (low, high) = outlines.extents(batch), torch.tensor(self.box)
+        counts, (lows, highs) = extents[:, 0], extents[:, 1:].chunk(2, dim=1)
+        coarser = (self.fewest_nodes / counts) ** (1 / max(1, len(low) - batch.schema.enclosure.surface))
+        beyond, remote = torch.maximum(low - lows, highs - high).amax(dim=1), self.remoteness(batch).cpu()
+        checks = {
+            "outline": (remote, 1, "has an unfamiliar shape: it is {:.1f} times as far from training's as is usual."),
+            "box": (beyond, 0, "leaves the box about the training meshes, by {:.1%} of that box's side."),
+            "coarse": (coarser, COARSER, "is about {:.1f} times as coarse as the coarsest in training. Refine it."),
+        }
+        return {
+            (kind, ""): (most, f"The mesh of sample {batch.label(int(values.argmax()))} {said.format(most)}")
+            for kind, (values, limit, said) in checks.items()
+            if (most := float(values.max())) > limit
+        }
+
     def between(self, name: str, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each value's interval as (sample, 3), and how far inside it is: 1 half way, and 0 at its ends or beyond."""
         intervals, values = self._intervals[name].to(values.device), values.detach().double().contiguous()
@@ -80,15 +110,13 @@ class Coverage:
 
     def shape_limits(self, batch: Batch, number: int) -> dict[str, float]:
         """On the `shares` that a pass of this number reads, if any. Later states hold the model's own small errors."""
-        if not (batch.schema.fields or batch.nodes) or (
-            number and not batch.schema.forcing.keys() & batch.schema.fields.keys()
-        ):
+        if not batch.schema.fields or (number and not batch.schema.forcing.keys() & batch.schema.fields.keys()):
             return {}
         return {"span": self.limit + DRIFT * bool(number), "spectrum": self.spectrum_limit + DRIFT * bool(number)}
 
     def doubts(self, operator: Operator, batch: Batch, number: int = 0) -> Doubts:
         """Each way in which what a pass of this number reads is unlike training."""
-        found: Doubts = {}
+        found = self._mesh_doubts(batch) if batch.nodes and not number else {}
         for kind, limits in self.limits.items():
             for name, (low, high) in limits.items():
                 given = batch.time if kind == "time" else batch.masked(batch.inputs[name], (low + high) / 2)
@@ -165,15 +193,8 @@ def excess(amplitudes: Tensor, bound: Tensor, grid: Grid) -> Tensor:
 def probed(operator: Operator, batch: Batch) -> Tensor:
     """The standardised inputs as (sample, probe): the same places on any grid."""
     fields, grid = operator.encode(batch)[1], batch.grid
-    if batch.nodes:  # moments of the shape, of its boundary and of the fields
-        places, given = batch.nodes["places"][:, 0], fields[..., : len(operator.encoder.names)]
-        waves = cosines(2 * places - 1, [MESH_PROBES[places.shape[-1]]] * places.shape[-1]).mT
-        volumes, areas = (
-            batch.nodes[key][:, 0] / batch.nodes[key].sum(2).clamp(min=1e-30) for key in ("volumes", "areas")
-        )
-        return waves.shape[1] ** 0.5 * (
-            waves @ torch.cat([given * volumes, volumes, areas], dim=-1).to(waves.dtype)
-        ).flatten(1).to(fields.dtype)
+    if batch.nodes:
+        return outlines.moments(batch, fields[..., : len(operator.encoder.names)]).flatten(1)
     if grid.scattered:  # no two samples need share a point
         return torch.cat([fields.mean(1), fields.std(1)], dim=1)
     if grid != operator.grid:

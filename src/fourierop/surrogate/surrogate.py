@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fourierop.batch import Batch, outward
 from fourierop.data.dataset import Dataset
+from fourierop.data.scattered import for_model
 from fourierop.data.subsets import by_grid
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 from fourierop.files import PathLike
@@ -21,7 +22,7 @@ from fourierop.memory import require_memory
 from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Schema
 from fourierop.surrogate import storage
-from fourierop.surrogate.arguments import POINTS, Arguments
+from fourierop.surrogate.arguments import POINTS, Arguments, as_clouds
 from fourierop.surrogate.bands import Bands, required
 from fourierop.surrogate.coverage import Coverage, Doubts, probed, worst
 from fourierop.surrogate.operator import Operator
@@ -99,8 +100,8 @@ class Surrogate:
         `whole_field`, that share of the fields at all their points.
 
         A schedule has a frame axis second, and a causal model gives an output for each of its frames. A `Dataset` may
-        stand for the inputs, time, parameters, mask and grid. A `Mesh` stands for a grid, or comes first if it is the only
-        input. With a list of them, or of grids, each field is a list of the runs' arrays, and so is each result.
+        stand for the inputs, time, parameters, mask and grid. A `Mesh` stands for a grid, or comes first if it is the
+        only input. With a list of them, or of grids, each field is a list of the runs' arrays, and so is each result.
         """
         return self.answer(
             self._questions(inputs, time, params, mask, grid),
@@ -173,6 +174,10 @@ class Surrogate:
         start: int = 0,
     ) -> Arguments:
         if not isinstance(inputs, Dataset):
+            if not (inputs is None or isinstance(inputs, Mapping)):
+                raise InputError(
+                    f"Give each input by name, as in {{{next(iter(self.schema.fields), 'name')!r}: values}}."
+                )
             return Arguments(self.schema, self.grid, inputs, time, params, mask, grid, steps)
         if any(each is not None for each in (params, mask, grid, None if self.schema.history else time)):
             raise InputError("A Dataset holds its own times, parameters, mask and grid. Leave those out.")
@@ -182,22 +187,42 @@ class Surrogate:
         self, inputs: Inputs, time: Any, params: Mapping[str, Any] | None, mask: Any, grid: Grids, *rollout: int
     ) -> list[Question]:
         """The cases on each grid or mesh, with the numbers of their runs if the results are to be lists."""
-        if isinstance(inputs, Mesh | list | tuple) and grid is None and self.schema.enclosure:
+        box, questions = self.schema.enclosure, list[Question]()
+        if isinstance(inputs, Mesh | Sequence) and grid is None and box:
             inputs, grid = None, inputs
+        if box and box.coordinates and grid is None and not isinstance(getattr(inputs, "grid", None), Mesh):
+            return self._on_clouds(inputs, time, params, mask, *rollout)
         if isinstance(inputs, Dataset) and len(inputs.grids) > 1:
-            return [(runs, self.arguments(part, time, params, mask, grid, *rollout)) for runs, part in by_grid(inputs)]
-        if grid is None or not isinstance(grid, list | tuple):
-            return [(None, self.arguments(inputs, time, params, mask, grid, *rollout))]
-        questions: list[Question] = []
+            for runs, part in by_grid(inputs):
+                questions.append((runs, arguments := self.arguments(part, time, params, mask, grid, *rollout)))
+                arguments.labels = runs if part.labels is None else part.labels
+            return questions
+        if not isinstance(grid, Sequence) or isinstance(grid, str):
+            return [(None, self.arguments(inputs, time, params, mask, cast(Grid | None, grid), *rollout))]
         for run, own in enumerate(grid):
             pick = partial(_of_run, run=run, runs=len(grid))
-            given = [
+            given: list[Any] = [
                 each if not isinstance(each, Mapping) else {k: pick(v) for k, v in each.items()}
                 for each in (inputs, params)
             ]
             arguments = self.arguments(given[0], pick(time), given[1], pick(mask), own, *rollout)
             arguments.labels = np.array([getattr(own, "name", None) or run])
             questions.append((np.array([run]), arguments))
+        return questions
+
+    def _on_clouds(
+        self, inputs: Inputs, time: Any, params: Mapping[str, Any] | None, mask: Any, *rollout: int
+    ) -> list[Question]:
+        """Scattered points, with their coordinates among the inputs. The results are arrays again, and as long."""
+        if isinstance(inputs, Dataset):
+            questions = self._questions(for_model(self.schema, inputs), time, params, mask, None, *rollout)
+            kept = [np.ones(inputs.grids[each].size, bool) for each in inputs.grid_of]
+            kept = kept if inputs.mask is None else list(np.asarray(inputs.mask_of(np.arange(len(inputs)))))
+        else:
+            inputs, clouds, kept = as_clouds(self.schema, inputs, mask)
+            questions = self._questions(inputs, time, params, None, clouds if len(clouds) > 1 else clouds[0], *rollout)
+        for runs, arguments in questions:
+            arguments.kept = kept[0 if runs is None else runs[0]]
         return questions
 
     def answer(self, questions: Sequence[Question], read: Reader, check: bool, framed: bool) -> dict[str, Any]:
@@ -210,7 +235,8 @@ class Surrogate:
             return answers[0]
         order = np.concatenate([np.asarray(runs) for runs, _ in questions]).argsort()
         listed = {name: [run for answer in answers for run in answer[name]] for name in answers[0]}
-        return {name: _stacked_if_numbers([runs[i] for i in order]) for name, runs in listed.items()}
+        scattered = questions[0][1].kept is not None
+        return {name: _stacked([runs[i] for i in order], scattered) for name, runs in listed.items()}
 
     def _answer(self, arguments: Arguments, read: Reader, doubts: Doubts | None, framed: bool) -> dict[str, Any]:
         if doubts is not None:
@@ -227,6 +253,7 @@ class Surrogate:
                     found.append(read(answered, number, arguments.grid))
                 for name, values in found[0].items():
                     values = torch.cat([each[name] for each in found], dim=1) if len(found) > 1 else values
+                    values = self._filled(name, values, arguments.kept)
                     values = values[:, : arguments.steps] if framed else values[:, 0]
                     if arguments.differentiable:
                         results.setdefault(name, []).append(values)
@@ -235,6 +262,16 @@ class Surrogate:
         if arguments.differentiable:
             results = {name: torch.cat(pieces) for name, pieces in results.items()}
         return {name: v.reshape(-1, frames, *v.shape[1:]) for name, v in results.items()} if frames else results
+
+    def _filled(self, name: str, values: Tensor, kept: np.ndarray | None) -> Tensor:
+        """With zeros where scattered points were masked."""
+        if kept is None or kept.all() or values.ndim < 3:
+            return values
+        outputs = self.schema.outputs
+        if not outputs[name if name in outputs else name.rpartition("_")[0]].support.ndim:
+            return values
+        filled = values.new_zeros(*values.shape[:2], len(kept), *values.shape[3:])
+        return filled.index_copy(2, torch.as_tensor(np.flatnonzero(kept), device=values.device), values)
 
     def beyond_validation(self, steps: int) -> Doubts:
         """A warning, if a rollout or a schedule is far longer than those that the error was judged on."""
@@ -260,7 +297,7 @@ class Surrogate:
         if self.schema.mask and grid.scattered and self.mask is None:
             return torch.ones(1, *grid.shape, dtype=torch.bool, device="cpu")  # training's only marked the padding
         if self.schema.mask and (self.mask is None or grid != self.grid):
-            raise InputError("This model was trained with a mask, and needs that of these samples on this grid.")
+            raise InputError("This model was trained with a mask, so it needs the mask of these samples on this grid.")
         return self.mask
 
     def _require_bounded(self, answered: Batch, number: int) -> None:
@@ -355,8 +392,9 @@ def _of_run(values: Any, run: int, runs: int) -> Any:
     return own[None] if isinstance(own, Tensor) else np.asarray(own)[None]
 
 
-def _stacked_if_numbers(runs: list[Any]) -> Any:
-    return runs if runs[0].ndim else torch.stack(runs) if isinstance(runs[0], Tensor) else np.array(runs)
+def _stacked(runs: list[Any], fields_too: bool) -> Any:
+    listed = runs[0].ndim and not (fields_too and len({each.shape for each in runs}) == 1)
+    return runs if listed else torch.stack(runs) if isinstance(runs[0], Tensor) else np.array(runs)
 
 
 def _store(results: dict[str, np.ndarray], name: str, piece: np.ndarray, rows: slice, total: int) -> None:

@@ -118,8 +118,8 @@ class _Output:
                 miss := torch.where(on_it & ~on_others, self.values - wall.given(self.batch), torch.nan), 0
             ):
                 raise InputError(
-                    f"{self.name!r} should equal {wall.value!r} on the boundary {wall.boundary!r}, but the data differs "
-                    f"by {_rms(miss):.3g} there. State its value, or leave it out."
+                    f"{self.name!r} should equal {wall.value!r} on the boundary {wall.boundary!r}, but the data "
+                    f"differs by {_rms(miss):.3g} there. State its value, or leave it out."
                 )
         for wall in (wall for wall in held if not wall.boundary):
             axis, dim = self.grid.axes[wall.dim], 2 + wall.dim

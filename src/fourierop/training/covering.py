@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fourierop.grid import Grid
+from fourierop.surrogate import outlines
 from fourierop.surrogate.coverage import Coverage, amplitudes, excess, probed
 from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.operator import Operator
@@ -23,6 +24,8 @@ MOST_NEW = 0.9  # a share beyond this warns, unless held-out runs came near it
 SPECTRUM_MARGIN, SPECTRUM_FLOOR = 5.0, 0.05
 MOST_SHAPES = 128
 FEW_RUNS, FOLDS = 100, 8
+OUTLINE_SHARE, OUTLINE_MARGIN, OUTLINE_FLOOR = 0.98, 1.2, 3.0
+BOX_MARGIN = 0.03
 
 
 def coverage(
@@ -32,7 +35,7 @@ def coverage(
     most = min(1024, max(64, (1 << 23) // examples.grid.size))
     numbers, seen = np.concatenate([train[:most], valid[: most // 4]]), min(most, len(train))
     runs = np.unique(examples.runs[numbers], return_inverse=True)[1]
-    probes, extremes = _measured(operator, examples, numbers)
+    probes, extremes, extents = _measured(operator, examples, numbers)
     count = int(runs.max()) + 1
 
     limits: dict[str, dict[str, list[float]]] = {kind: {} for kind in ranges}
@@ -59,7 +62,21 @@ def coverage(
     usual, limit = _span_limit(torch.cat(shares).double().numpy(), held_out, len(shapes) - 1)
     lax = limit > SPECTRUM_FLOOR and not operator.grid.scattered
     spectrum = _spectrum(probes, folds, count, operator.grid) if lax else ([], 1.0)
-    return Coverage(dict(ranges), limits, shapes, usual, limit, *spectrum, variances=_variances(probes[:seen], shapes))
+    found = Coverage(dict(ranges), limits, shapes, usual, limit, *spectrum, variances=_variances(probes[:seen], shapes))
+    return _with_meshes(found, probes, torch.cat(extents), runs) if extents else found
+
+
+def _with_meshes(found: Coverage, probes: Tensor, extents: Tensor, runs: np.ndarray) -> Coverage:
+    """Each run is held out in turn, to see how far from the others a shape usually lies."""
+    (lows, highs), count, far = extents[:, 1:].chunk(2, dim=1), runs.max() + 1, [torch.zeros(1).double()]
+    for fold in (torch.as_tensor(runs % FOLDS == each) for each in range(min(FOLDS, count) * (count > 1))):
+        span = _span(others := probes[~fold][:256])
+        far.append(outlines.distances(probes[fold], span, torch.tensor(_variances(others, span)), lows.shape[1]))
+    usual = float(torch.cat(far).quantile(OUTLINE_SHARE))
+    # Fine-tuning keeps the model's box, which its meshes may leave.
+    box = [(lows.amin(0) - BOX_MARGIN).clamp(max=0).tolist(), (highs.amax(0) + BOX_MARGIN).clamp(min=1).tolist()]
+    farthest = max(OUTLINE_FLOOR, float(OUTLINE_MARGIN + 3 / count) * usual)
+    return replace(found, farthest=farthest, fewest_nodes=int(extents[:, 0].min()), box=box)
 
 
 def united(old: Coverage, new: Coverage, holds_old_runs: bool) -> Coverage:
@@ -91,6 +108,8 @@ def united(old: Coverage, new: Coverage, holds_old_runs: bool) -> Coverage:
         limit=max(old.limit, new.limit),
         spectrum=np.maximum(old.spectrum, new.spectrum).tolist() if old.spectrum and new.spectrum else [],
         spectrum_limit=max(old.spectrum_limit, new.spectrum_limit),
+        farthest=max(old.farthest, new.farthest),
+        fewest_nodes=min(old.fewest_nodes, new.fewest_nodes),
     )
 
 
@@ -114,16 +133,19 @@ def _spectrum(probes: Tensor, folds: list[Tensor], runs: int, grid: Grid) -> tup
     return (margin * each.amax(dim=0)).tolist(), min(MOST_NEW, SPECTRUM_FLOOR + 0.5 / runs + 2 * usual)
 
 
-def _measured(operator: Operator, examples: Examples, numbers: np.ndarray) -> tuple[Tensor, dict[str, np.ndarray]]:
-    """The probed inputs, and each input's lowest and highest value in each example, as (2, example)."""
-    probes = []
+def _measured(
+    operator: Operator, examples: Examples, numbers: np.ndarray
+) -> tuple[Tensor, dict[str, np.ndarray], list[Tensor]]:
+    """The probed inputs; each input's lowest and highest value in each example, as (2, example); any mesh's extents."""
+    probes, extents = [], []
     extremes: dict[str, list[Tensor]] = {name: [] for name in operator.schema.fields}
     for batch in map(one_pass, examples.pieces(numbers)):
         probes.append(probed(operator, batch).cpu())
+        extents += [outlines.extents(batch)] if batch.nodes else []
         for name, found in extremes.items():
             low, high = (batch.masked(sign * batch.inputs[name], math.inf).flatten(1).amin(1) for sign in (1, -1))
             found.append(torch.stack([low, -high]).cpu())
-    return torch.cat(probes), {name: torch.cat(each, dim=1).double().numpy() for name, each in extremes.items()}
+    return torch.cat(probes), {k: torch.cat(each, dim=1).double().numpy() for k, each in extremes.items()}, extents
 
 
 def _margin(values: np.ndarray, runs: int) -> float:

@@ -28,7 +28,7 @@ from fourierop.training.least_squares import Regression, Sample, sample, sample_
 from fourierop.training.levels import TOLERATED, error_across, scalar_values
 from fourierop.training.linear_choice import GOOD_ENOUGH, LINEAR_HELPS
 from fourierop.training.recipe import Recipe, Stepping
-from fourierop.training.rehearsal import Rehearsal
+from fourierop.training.rehearsal import Rehearsal, familiar
 from fourierop.training.survey import survey
 from fourierop.training.validation import Validation
 
@@ -91,11 +91,12 @@ def gentler(asked: Recipe, completed: Recipe, same_grid: bool, focused: bool) ->
 
 
 def rehearsal_for(old: Surrogate, job: Job) -> Rehearsal | None:
-    """None where the old runs, and any equation, are there to speak for themselves."""
+    """None where the old runs, and any equation, are there to speak for themselves, or where none can be made up."""
     equation_lost = old.summary["constraints"]["physics"] and job.equation is None
     if provenance.holds_all(old.summary, job.examples) and not equation_lost:
         return None
-    return Rehearsal(old, job.examples, job.train, job.seed)
+    known = familiar(old, job.examples, job.train) if old.schema.enclosure else job.train
+    return Rehearsal(old, job.examples, known, job.seed) if len(known) else None
 
 
 def start(old: Surrogate, job: Job) -> Surrogate:
@@ -107,6 +108,14 @@ def start(old: Surrogate, job: Job) -> Surrogate:
     summary["fine_tuning"] = {"error_before": quick(operator).error}
 
     bare = Operator(operator.grid, operator.encoder, operator.decoders).to(examples.device)
+    covered = coverage(bare, examples, job.train, job.valid, ranges_of(job, survey(examples, job.train)[0]))
+    if not _forgets(old, job):
+        covered = united(old.coverage, covered, job.rehearsal is None)
+    reading = examples.data.reading or old.reading
+    if old.schema.enclosure:
+        summary |= {"linear_error": None, "linear_used": False}
+        mesh = old.mesh if examples.data.grids == (old.mesh,) else None
+        return Surrogate(_regained(operator, job), covered, copy.deepcopy(old.baselines), summary, reading, mesh=mesh)
     regression, window = _regression(old, bare, job)
     part, error = regression.best(summary["position"])
 
@@ -133,12 +142,14 @@ def start(old: Surrogate, job: Job) -> Surrogate:
         plan.record(summary, "network", operator.network is not None, f"The linear part alone misses by {left:.2g}.")
     operator = _regained(operator.to(examples.device), job)
 
-    ranges = ranges_of(job, survey(examples, job.train)[0])
-    covered = united(old.coverage, coverage(bare, examples, job.train, job.valid, ranges), job.rehearsal is None)
     # A baseline may replace the network only where validation speaks for all that the model must do.
     rivals = [] if job.rehearsal or len(job.focus) or operator.network is None else old.summary.get("rivals", [])
     summary |= {"linear_error": error, "linear_used": operator.linear is not None, "rivals": rivals}
-    return Surrogate(operator, covered, baselines, summary, examples.data.reading or old.reading, _mask(old, job))
+    return Surrogate(operator, covered, baselines, summary, reading, _mask(old, job))
+
+
+def _forgets(old: Surrogate, job: Job) -> bool:
+    return job.rehearsal is None and not provenance.holds_all(old.summary, job.examples)
 
 
 def _summary(old: Surrogate, job: Job) -> dict[str, Any]:
@@ -266,7 +277,10 @@ def settle(surrogate: Surrogate, old: Surrogate, job: Job) -> None:
     if curve and not np.isclose(curve[0]["validation"], first, rtol=1e-3):  # a new linear part came before any step
         summary["curve"] = [curve[0] | {"validation": first}, *curve]
     floor = old.summary["validation_error"] * bool(np.isin(job.valid, job.train).any())
-    if job.rehearsal is None:
+    if _forgets(old, job):
+        reason = "A model holds no old meshes, so it may forget their shapes, and warns of them. Give the old runs too."
+        plan.record(summary, "rehearsal", False, reason)
+    elif job.rehearsal is None:
         plan.record(summary, "rehearsal", False, "All of the old model's training runs are among these.")
     else:
         drift, error = job.rehearsal.drift(surrogate.operator), old.summary["validation_error"]

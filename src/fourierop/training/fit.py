@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from fourierop.data.dataset import Dataset, Trajectories
+from fourierop.data.scattered import for_model
 from fourierop.errors import InputError
 from fourierop.files import PathLike
 from fourierop.models import network_class
@@ -67,6 +68,7 @@ def fit(
     budget, team = budgets.Budget(seconds, steps), Team(device)
     old, model = (model, finetuning.kind_of(model)) if isinstance(model, Surrogate) else (None, model)
     _require_sound(data, model, seed, stepping, checkpoint, resume)
+    data = for_model(old.schema if old else model, data)
     if len(focus) and not (old and np.isin(focus, np.arange(len(data))).all()):
         raise InputError(
             f"`focus` is for fine-tuning a Surrogate, and holds numbers of runs from 0 to {len(data) - 1}."

@@ -6,6 +6,7 @@ import numpy as np
 
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.fields import chunks
+from fourierop.data.scattered import coordinate_names, holds_its_points
 from fourierop.errors import InputError
 from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Enclosure, Schema, Variable
@@ -19,7 +20,7 @@ ODD_SIZE = 8.0  # times the median mesh's
 
 def schema_for(data: Dataset, stepping: Stepping | None = None) -> Schema:
     """The schema that reads all there is. `explicit` and `clockless` give leaner ones."""
-    schema = replace(data.schema, enclosure=_enclosure(data))
+    schema = replace(data.schema, enclosure=data.schema.enclosure or _enclosure(data))
     if not schema.outputs or not (schema.inputs or schema.time or (schema.enclosure and len(data.grids) > 1)):
         raise InputError(
             "Training needs an output, and an input field, a time, a parameter or a changing mesh to predict it from."
@@ -106,8 +107,9 @@ def _enclosure(data: Dataset) -> Enclosure | None:
         for kind in ("boundaries", "regions")
     )
     parts = tuple(sorted({each.support.part for each in data.schema.outputs.values() if each.support.part}))
+    places = tuple(coordinate_names(data.inputs)) if holds_its_points(data) else ()
     box = (tuple(each.tolist()) for each in (low - margin, high + margin))
-    return Enclosure(next(box), next(box), float(sizes.min()), meshes[0].surface, boundaries, regions, parts)
+    return Enclosure(next(box), next(box), float(sizes.min()), meshes[0].surface, boundaries, regions, parts, places)
 
 
 def _spacing(times: np.ndarray) -> tuple[float, bool]:

@@ -131,6 +131,15 @@ class Rehearsal:
         return drawn
 
 
+@torch.no_grad()
+def familiar(old: Surrogate, examples: Examples, numbers: np.ndarray) -> np.ndarray:
+    """Those whose meshes can carry made-up cases: the old model knows their shapes, and has other inputs to vary."""
+    if not (old.schema.inputs or old.schema.time):
+        return numbers[:0]
+    numbers = numbers[:MOST_CASES]
+    return numbers[torch.cat([old.coverage.remoteness(each) for each in examples.pieces(numbers)]).cpu().numpy() <= 1]
+
+
 def _misses(operator: Operator, cases: Batch) -> Tensor:
     return loss.errors(operator, cases, loss.predictions(operator, cases))
 
@@ -145,7 +154,7 @@ def _on(grid: Grid, batch: Batch) -> Batch:
             values = evaluate(values, dim, axis, onto.nodes) if axis != onto and values.shape[dim] > 1 else values
         return values
 
-    return batch.map_points(moved)._replace(grid=grid)
+    return batch if batch.nodes else batch.map_points(moved)._replace(grid=grid)
 
 
 @lru_cache(maxsize=8)

@@ -1,5 +1,6 @@
 """From a spread to bands: their shape from the validation runs, and their size from the calibration runs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,14 +10,26 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from fourierop.data.dataset import Dataset
+from fourierop.data.scattered import for_model
 from fourierop.errors import InputError
-from fourierop.surrogate.bands import QUANTILES, TINY, Bands, Signs, coordinates, required, runs_needed, width
+from fourierop.surrogate.bands import (
+    QUANTILES,
+    TINY,
+    Bands,
+    Signs,
+    coordinates,
+    point_weights,
+    required,
+    runs_needed,
+    width,
+)
 from fourierop.surrogate.loader import require_fit
 from fourierop.surrogate.rollout import one_pass, passes
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.examples import Examples
 
 SHAPING_VALUES, SCORED_VALUES = 1 << 14, 1 << 21  # drawn from all the points, where there are more
+MESH_DRAWS = 2048  # the most from one mesh
 SHAPING_LEVEL, USUAL_SHARE = 0.9, 0.95
 FAINTEST = 1e-3  # of the inputs' size: a direction that varied less counts as if it varied this much
 # The powers of the `Signs`, the log of the constant, and the power of the horizon. The limits keep a wide spread's
@@ -31,7 +44,7 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
     They must be enough for the `interval`, which is also the one that `evaluate` reports.
     """
     earlier, needed = required(surrogate.bands), runs_needed(interval)
-    require_fit(surrogate.schema, surrogate.grid, data)
+    require_fit(surrogate.schema, surrogate.grid, data := for_model(surrogate.schema, data))
     if surrogate.schema.mask != (data.mask is not None):
         raise InputError(f"These runs, {data}, must have a mask if and only if the training runs had one.")
     examples = Examples(data, surrogate.schema, surrogate.operator.anchor.device)
@@ -48,12 +61,12 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
     rng = np.random.default_rng(0)
     scores, owners, largest, whose = [], [], [], []
     for rows, signs, errors, kept in _errors(surrogate, bands, examples, np.arange(len(runs))):
-        ratios = torch.where(kept[..., None], errors / width(signs, bands.law), 0).flatten(1, -2).cpu()
+        ratios = torch.where(kept > 0, errors / width(signs, bands.law), 0).flatten(1, -2).cpu()
         largest.append(ratios.amax(dim=1))
         whose.append(runs[rows])
-        picked = _picked(kept, SCORED_VALUES / (len(runs) * kept[0].numel()), rng)
+        picked = _picked(kept, SCORED_VALUES / len(runs), rng)
         scores.append(ratios[picked])
-        owners.append(runs[rows][picked[0]])
+        owners.append(runs[rows][picked[0].ravel()])
     pooled, owner = torch.cat(scores).numpy(), np.concatenate(owners)
     bands.pointwise.copy_(torch.tensor(np.column_stack([_thresholds(each, owner) for each in pooled.T])))
     parts = surrogate.operator.split(torch.cat(largest)).values()
@@ -96,7 +109,7 @@ def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
         usual = max(float((each * whitening).norm(dim=1).quantile(USUAL_SHARE)) for each in (seen, fresh))
         bands.whitening.copy_(whitening / (usual + TINY))
     for _, signs, errors, kept in _errors(surrogate, bands, examples, valid):
-        picked = _picked(kept, SHAPING_VALUES / (len(valid) * kept[0].numel()), rng)
+        picked = _picked(kept, SHAPING_VALUES / len(valid), rng)
         columns.append(torch.stack([each.expand_as(errors).flatten(1, -2)[picked] for each in (*signs, errors)]))
     for channel, (*signs, errors) in enumerate(torch.cat(columns, dim=1).movedim(-1, 0)):
         bands.law[:, channel] = _law(Signs(*signs), errors, len(np.unique(examples.runs[valid])))
@@ -124,7 +137,7 @@ def _law(signs: Signs, errors: Tensor, runs: int) -> Tensor:
 def _errors(
     surrogate: Surrogate, bands: Bands, examples: Examples, numbers: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Signs, Tensor, Tensor]]:
-    """In pieces, for each pass: the examples' numbers, signs and errors in standard units, and the cells that count.
+    """In pieces, for each pass: the examples' numbers, signs and errors in standard units, and the points' weights.
 
     A stepper rolls each run out from its first frames to its last.
     """
@@ -135,12 +148,16 @@ def _errors(
         for number, answer in enumerate(passes(operator, batch)):
             misses = {k: batch.masked(v - answer.outputs[k]) for k, v in one_pass(batch, number).outputs.items()}
             errors = operator.standardised(misses, batch.grid).abs().double()
-            kept = torch.ones_like(errors[..., 0], dtype=torch.bool) if batch.mask is None else batch.mask[:, 0, ..., 0]
-            yield rows, bands.signs(operator, surrogate.coverage, answer, number), errors, kept
+            yield rows, bands.signs(operator, surrogate.coverage, answer, number), errors, point_weights(batch)
         done += len(rows)
 
 
-def _picked(kept: Tensor, share: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """The examples and points of a random share of the cells that count."""
-    cells = kept.flatten(1).cpu().numpy()
-    return np.nonzero(cells & (rng.random(cells.shape) < share))
+def _picked(kept: Tensor, count: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """An index into (example, point, channel) for up to about `count` points of each example, drawn by their weights."""
+    if kept.dtype == torch.bool:
+        cells = kept.flatten(1).cpu().numpy()
+        return np.nonzero(cells & (rng.random(cells.shape) < count / cells.shape[1]))
+    draws, totals = math.ceil(min(count, MESH_DRAWS)), kept.mT.double().cumsum(-1).cpu().contiguous()
+    marks = totals[..., -1:] * torch.tensor((np.arange(draws) + 1 - rng.random(draws)) / draws)
+    points = torch.searchsorted(totals, marks).mT.flatten(0, 1).numpy()
+    return np.arange(len(kept)).repeat(draws)[:, None], points, np.arange(kept.shape[-1])

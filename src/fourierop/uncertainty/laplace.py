@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.surrogate.bands import point_weights
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
@@ -35,6 +36,8 @@ def _curvature(operator: Operator, examples: Examples, train: np.ndarray) -> Ten
     for batch in map(one_pass, examples.pieces(some)):
         values = features(operator, batch, *operator.encode(batch)[1:], identity)
         values = values * gains(operator, batch).square().mean(dim=-1, keepdim=True).sqrt()
+        if batch.nodes:
+            values = values * (examples.grid.size * point_weights(batch).mean(dim=-1, keepdim=True)).sqrt()
         for piece in (values.flatten(0, -2) if batch.mask is None else values[batch.mask[:, 0, ..., 0]]).split(1 << 14):
             total += piece.double().T @ piece.double()
     return total * len(train) / (len(some) * examples.grid.size)

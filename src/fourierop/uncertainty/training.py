@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fourierop.data.dataset import Dataset
+from fourierop.data.scattered import for_model
 from fourierop.data.subsets import subset
 from fourierop.errors import InputError, require_choice
 from fourierop.models import NETWORKS
@@ -49,6 +50,7 @@ def fit_with_uncertainty(
     require_choice("method of uncertainty", method, METHODS)
     _require_sound(data)
     old = model if isinstance(model, Surrogate) else None
+    data = for_model(old.schema if old else model, data)
     if len(training.get("focus", ())):
         raise InputError("Runs in `focus` are unlike those that bands are calibrated on. Leave it out, or use fit.")
     rest, held = _split(data, runs_needed(interval), calibration, training.get("seed", 0), old)
@@ -62,6 +64,7 @@ def fit_with_uncertainty(
 def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", **training: Any) -> Surrogate:
     """A model whose bands have a shape but no calibration, which is enough to rank candidates."""
     Budget(training.get("seconds"), training.get("steps"))
+    data = for_model(model.schema if isinstance(model, Surrogate) else model, data)
     surrogate = fit(data, model, **_share(training, 0.5 if method == "ensemble" else 1))
     examples = Examples(data, surrogate.schema, CPU)
     share, seed = surrogate.summary["recipe"]["validation"], surrogate.summary["seed"]
@@ -96,6 +99,7 @@ def _afresh(tuned: Surrogate, training: dict[str, Any]) -> tuple[Any, dict[str, 
 def _members(surrogate: Surrogate, data: Dataset, model: Any, training: dict[str, Any]) -> list[Operator]:
     """Ctrl-C in any of them counts as an interruption of the `surrogate`."""
     members: list[Operator] = []
+    data.schema = replace(data.schema, enclosure=surrogate.schema.enclosure)  # they read its batches, and so its box
     reads: dict[str, Any] = {"implicit": is_implicit(surrogate.schema), "clock": surrogate.schema.time}  # as it does
     training = training | {"recipe": replace(training.get("recipe") or Recipe(), **reads)}
     while len(members) < MEMBERS and not surrogate.summary["interrupted"]:
