@@ -32,7 +32,7 @@ def contents(kind: str, path: Path, frames: Sequence[Block], times: Sequence[flo
     (_add_grid if first.lines else _add_mesh)(file, frames, path)
     for name, (values, lead) in _series([frame.numbers for frame in frames]).items():
         shape = values.shape[len(lead) :]
-        values = values.reshape(*values.shape[: len(lead)], *([-1] if math.prod(shape) > 1 else []))
+        values = values.reshape(values.shape[: len(lead)] + ((-1,) if math.prod(shape) > 1 else ()))
         if lead and (values == values[0]).all():
             values, lead = values[0], ()
         if name not in file.arrays:
