@@ -9,6 +9,7 @@ import pytest
 import pyvista as pv
 import scipy.io
 from numpy.testing import assert_allclose, assert_array_equal
+from vtkmodules.vtkIOParallel import vtkEnSightWriter
 
 import fourierop as fo
 from fourierop import extras
@@ -24,6 +25,18 @@ U = POINTS[:, 0] + 10 * POINTS[:, 1]
 def _read(path):
     (file,) = open_files(path)
     return file, {name: stored.load() for name, stored in file.arrays.items()}
+
+
+def _require_refusal_when_damaged(path, *parts):
+    for part in map(Path, parts):
+        whole = part.read_bytes()
+        part.write_bytes(whole[: len(whole) // 2])
+        with pytest.raises(fo.InputError, match=path):
+            _read(path)
+        part.unlink()
+        with pytest.raises(fo.InputError, match=path):
+            _read(path)
+        part.write_bytes(whole)
 
 
 def _listed(sets):
@@ -112,6 +125,7 @@ def test_a_pvd_series_gives_frames_in_the_order_of_their_times():
     file, arrays = _read("a.pvd")
     assert (arrays["time"].tolist(), file.arrays["u"].axes) == ([0, 2.5, 10], ("time", "point"))
     assert_array_equal(arrays["u"], np.outer([1, 2, 3], U))
+    _require_refusal_when_damaged("a.pvd", "a.pvd", "2.vtu")
     _strip().triangulate().save("2.vtu")
     with pytest.raises(fo.InputError, match=r"changes at time 2\.5"):
         _read("a.pvd")
@@ -133,6 +147,7 @@ def test_blocks_and_pieces_join_at_the_nodes_that_they_share(path):
     assert (file.mesh.size, file.mesh.volume) == (6, pytest.approx(2))
     assert_array_equal(arrays["u"], file.mesh.points @ [1, 10])
     assert _listed(file.mesh.regions) == ({"left": [0], "right": [1, 2]} if path == "a.vtm" else {})
+    _require_refusal_when_damaged(path, "a/a_1.vtu" if path == "a.vtm" else "1.vtu")
     if path == "a.vtm":
         assert file.mesh.points[file.mesh.boundaries["inlet"]].tolist() == [[0, 0], [0, 1]]
 
@@ -198,6 +213,7 @@ def test_xdmf_series_as_fenics_writes_them(writer, path):
     file, arrays = _read(path)
     assert (_cells(file.mesh), arrays["time"].tolist()) == (TRIANGLES.tolist(), times)
     assert_array_equal(arrays["u"], np.outer(np.add(1, times), U))
+    _require_refusal_when_damaged(path, *["a.xdmf", "a.h5"][path == "a.h5" :])
     if writer == "dolfinx":
         assert _listed(file.mesh.boundaries) == {"walls": [1, 2, 4, 5], "walls_3": [1, 4], "walls_8": [2, 5]}
 
@@ -269,6 +285,17 @@ def test_ensight_parts_and_times():
     file, arrays = _read("a.case")
     assert (_cells(file.mesh), _listed(file.mesh.boundaries)) == (TRIANGLES.tolist(), {"inlet": [1, 4]})
     np.testing.assert_equal(arrays, {"u": np.outer([1, 2], U), "time": [0.5, 1.5]})
+    _require_refusal_when_damaged("a.case", "a.u2", "a.geo")
+
+
+def test_binary_ensight_as_vtk_writes_it():
+    grid = _strip().triangulate()
+    grid.cell_data["BlockId"] = np.ones(4, np.int32)
+    writer = vtkEnSightWriter(file_name="./a.case", path=".", base_name="a", number_of_blocks=1)
+    writer.SetInputData(grid)
+    writer.Write(), writer.WriteCaseFile(1)
+    file, arrays = _read("a.0.case")
+    assert_array_equal(arrays["u_n"], file.mesh.points @ [1, 10])
 
 
 def test_exodus_blocks_sets_and_global_numbers():
@@ -314,6 +341,7 @@ def test_exodus_blocks_sets_and_global_numbers():
     assert _listed(file.mesh.regions) == {"steel": [0, 1], "block_2": [2]}
     expected = {"u": np.outer([1, 2], U), "s": [[1, 2, 3], [4, 5, 6]], "drag": [7, 8], "time": [0, 2]}
     np.testing.assert_equal(arrays, expected)
+    _require_refusal_when_damaged("a.exo", "a.exo")
 
 
 @pytest.mark.parametrize("path", ["case", "case/a.foam"])
@@ -351,3 +379,36 @@ def test_an_openfoam_case(path):
     assert (file.arrays["p"].axes, file.mesh.volume) == (("time", "cell"), pytest.approx(2))
     assert _listed(file.mesh.boundaries) == {"inlet": [0, 3, 6, 9], "outlet": [2, 5, 8, 11], "walls": list(range(12))}
     assert _listed(file.mesh.regions) == {"porous": [1]}
+    _require_refusal_when_damaged(path, "case/constant/polyMesh/faces", "case/constant/polyMesh/points")
+
+
+def test_polyhedra_are_read_as_the_cloud_of_their_centres():
+    grid = pv.ImageData(dimensions=(4, 4, 4)).cast_to_unstructured_grid()
+    faces = [[0, 2, 3, 1], [4, 5, 7, 6], [0, 1, 5, 4], [1, 3, 7, 5], [3, 2, 6, 7], [2, 0, 4, 6]]
+    cells = [
+        [31, 6, *(n for face in faces for n in (4, *nodes[face]))] for nodes in grid.cell_connectivity.reshape(-1, 8)
+    ]
+    polyhedra = pv.UnstructuredGrid(np.ravel(cells), [pv.CellType.POLYHEDRON] * 27, grid.points)
+    polyhedra.cell_data["p"] = grid.cell_centers().points @ [1, 10, 100]
+    polyhedra.save("a.vtu")
+    file, arrays = _read("a.vtu")
+    assert (file.mesh.cloud, file.arrays["p"].axes) == (True, ("point",))
+    assert_allclose(arrays["p"], file.mesh.points @ [1, 10, 100])
+
+
+def test_nodes_that_move_become_a_field():
+    for step in (1, 2):
+        _strip().scale(step).save(f"{step}.vtu")
+    _collection([(0, 0, "1.vtu"), (1, 0, "2.vtu")])
+    file, arrays = _read("a.pvd")
+    np.testing.assert_equal((file.mesh.stored_points, arrays["position"]), (POINTS, [POINTS, 2 * POINTS]))
+
+
+def test_runs_on_their_own_meshes_make_one_data_set():
+    for run in (1, 2, 3):
+        grid = _strip(run)
+        grid.points, grid.field_data["load"] = POINTS * [run, 1, 1], [run / 2]
+        grid.save(f"run_{run}.vtu")
+    data = fo.read("run_*.vtu", params="load", outputs=["u", "s"])
+    np.testing.assert_equal((data.outputs["u"][2], data.outputs["s"][1]), (3 * U, [6, 8, 10]))
+    assert_array_equal(data.params["load"], [0.5, 1, 1.5])

@@ -18,6 +18,9 @@ def load(path: Path) -> Contents:
         is_cdf5 = stream.read(4) == b"CDF\x05"
     if is_cdf5:
         require_extra("netcdf", f"Reading {path}, which is CDF-5,", "netCDF4")
+        with _group(path, "netcdf4", "") as data:  # this library reads zeros past the end of a file
+            if sum(variable.nbytes for variable in data.variables.values()) > path.stat().st_size:
+                raise EOFError("too few bytes for its variables")
     engine, groups = "netcdf4" if is_cdf5 else "scipy", [""]
     if h5py.is_hdf5(path):
         engine = "h5netcdf"

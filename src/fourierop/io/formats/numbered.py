@@ -11,7 +11,9 @@ from fourierop.io.formats import h5arrays
 from fourierop.io.stored import Contents, Stored
 
 _NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?(?:e[-+]\d+)?)((?:/\D+)?)")
-_FRAMES = re.compile(r"(?i)(?:^|[/_ -])(?:t|time|times|(?:time_?)?steps?|frames?|iter\w*?|cycle)[/_ =-]*\d")
+_FRAMES = re.compile(
+    r"(?i)(?:^|[/_ -])(?:(?-i:t)|times?|(?:time_?)?steps?|frames?|iter\w*?|cycle)[/_ =-]*\d"
+)  # T is a field
 _FEWEST = 4  # u1, u2 and u3 are components
 
 

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 
 from fourierop.extras import require_extra
 from fourierop.io.formats import meshes
@@ -23,13 +25,18 @@ _FORMATS = {
     **dict.fromkeys([".e", ".exo", ".ex2", ".exii"], "Exodus"),
     **dict.fromkeys([".foam", ".openfoam"], "OpenFOAM"),
 }
+_VARIABLE = re.compile(r"(?m)^(?:scalar|vector|tensor \w+) per (node|element):.*?(\S+)[ \t]+([^\s/]\S*)\s*$")
 _TURN = threading.Lock()
 
 
 def load(path: Path) -> Contents:
     kind = "OpenFOAM" if path.is_dir() else _FORMATS.get(path.suffix.lower(), "VTK")
     require_extra("vtk", f"Reading {path}", "pyvista")
+    if kind == "Exodus":
+        _require_whole_netcdf(path)
     frames = _frames(path)
+    if kind == "EnSight":
+        _require_whole_variables(path, frames)
     # Each piece of a partitioned file repeats the nodes that it shares with its neighbours.
     pieces = path.suffix.lower() in (".pvtu", ".pvtp", ".pvtk") or (kind == "OpenFOAM" and _decomposed(path))
     blocks = [joined([Block(**each) for each in frame["blocks"]], path, pieces) for frame in frames]
@@ -39,6 +46,29 @@ def load(path: Path) -> Contents:
             block.numbers = {name: each for name, each in block.numbers.items() if not name.startswith("mode_shape")}
             block.numbers.pop("ElementBlockIds", None)
     return meshes.contents(kind, path, blocks, [frame["time"] for frame in frames])
+
+
+def _require_whole_netcdf(path: Path) -> None:
+    """The NetCDF library reads zeros past the end of a classic file, where SciPy raises an error."""
+    with path.open("rb") as stream:
+        if stream.read(4) in (b"CDF\x01", b"CDF\x02"):
+            stream.seek(0)
+            scipy.io.netcdf_file(stream, mmap=False).close()
+
+
+def _require_whole_variables(path: Path, frames: list[dict[str, Any]]) -> None:
+    """VTK's reader of EnSight makes up the values that a variable's file lacks."""
+    for place, name, pattern in _VARIABLE.findall(path.read_text(errors="replace")):
+        key = "point_data" if place == "node" else "cell_data"
+        parts = [[block[key][name].size for block in frame["blocks"] if name in block[key]] for frame in frames]
+        values, count = min((sum(sizes), len(sizes)) for sizes in parts)
+        for file in path.parent.glob(pattern.strip('"').replace("*", "[0-9]")):
+            text = file.read_bytes()
+            is_text = b"\0" not in text[:1000]
+            # Each part has three lines of heading, which take 164 bytes in a binary file.
+            short = len(text.split()) < values + 3 * count if is_text else len(text) < 80 + 4 * values + 164 * count
+            if (short and b"partial" not in text) or not text:
+                raise EOFError(f"{file.name} has too few values")
 
 
 def _decomposed(path: Path) -> bool:

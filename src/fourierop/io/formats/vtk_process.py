@@ -9,7 +9,9 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,25 @@ _FAULT = re.compile(r"^(?:ERROR:.*\n(?:vtk\w+ \(\w+\): )?(.*)|.*?((?:Error readi
 
 def frames(path: Path) -> Iterator[dict[str, Any]]:
     """The blocks at each of the file's times."""
-    reader = _reader(path)
-    times = list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
-    for step, time in enumerate(times or [None]):
-        if len(times) > 1:
-            reader.set_active_time_point(step)
-        yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
+    with _with_last_line_ended(path) as whole:
+        reader = _reader(whole)
+        times = list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
+        for step, time in enumerate(times or [None]):
+            if len(times) > 1:
+                reader.set_active_time_point(step)
+            yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
+
+
+@contextmanager
+def _with_last_line_ended(path: Path) -> Iterator[Path]:
+    """If a legacy text file breaks off within a number, VTK silently leaves the other values uninitialised."""
+    text = path.read_bytes() if path.suffix.lower() == ".vtk" else b""
+    if not re.search(rb"(?im)^ascii", text[:1000]) or text[-1:].isspace():
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        Path(folder, path.name).write_bytes(text + b"\n")
+        yield Path(folder, path.name)
 
 
 def _reader(path: Path) -> pv.BaseReader:
