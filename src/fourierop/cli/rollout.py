@@ -21,6 +21,7 @@ def rollout(
     params: options.ParamValues = None,
     axes: options.Axes = None,
     stride: options.Stride = None,
+    rename: options.Rename = None,
     points: options.Points = None,
     at: options.At = None,
     interval: options.Interval = None,
@@ -45,7 +46,7 @@ def rollout(
     schema = surrogate.schema
     if not schema.history:
         raise InputError("This model does not step in time. Use `fourierop predict`, or train with --trajectory.")
-    data = fo.read(files, like=surrogate, solved=False, values=values, axes=axes, stride=stride)
+    data = fo.read(files, like=surrogate, solved=False, values=values, axes=axes, stride=stride, rename=rename)
     assert data.time is not None
     if start < 0:
         start += data.time.shape[1] - schema.history + 1

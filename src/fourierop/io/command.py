@@ -45,6 +45,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for field, axes in flags.axes(options.get("axes")).items():
         yield "--axes", f"{field}={','.join(axes)}".removeprefix("=")
     yield from (("--face", f"{name}={face}") for name, face in flags.faces(options.get("face")).items())
+    yield from (("--rename", f"{old}={new}") for old, new in flags.renames(options.get("rename")).items())
     for key in ("time", "mask", "boundary", "placement", "extent", "stride", "model"):
         if (value := options.get(key)) is None:
             continue

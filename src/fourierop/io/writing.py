@@ -9,6 +9,7 @@ from pathlib import Path
 from fourierop.data.dataset import Dataset
 from fourierop.data.fields import Field
 from fourierop.errors import InputError
+from fourierop.extras import require_extra
 from fourierop.files import PathLike, writing
 from fourierop.io.writers import Files, safe_name
 from fourierop.io.writers.arrays import write_hdf5, write_npz
@@ -42,6 +43,10 @@ def require_format(path: PathLike) -> str:
     """The module that writes it."""
     if (suffix := Path(path).suffix.lower()) not in _MODULES:
         raise InputError(f"Cannot tell how to write {path}: end its name in one of {', '.join(_MODULES)}.")
+    if _MODULES[suffix] == "vtk":
+        require_extra("vtk", f"Writing {path}", "pyvista")
+    if suffix == ".xlsx":
+        require_extra("excel", f"Writing {path}", "openpyxl")
     return _MODULES[suffix]
 
 

@@ -11,8 +11,9 @@ from fourierop.data.fields import Field
 from fourierop.errors import InputError
 from fourierop.grid import POINT, Grid
 from fourierop.io.flags import Axes
-from fourierop.io.stored import Contents
+from fourierop.io.stored import STREAM_INSTEAD, Contents, Stored
 from fourierop.io.writers.runs import Probes, Runs, space_of
+from fourierop.memory import require_memory
 from fourierop.mesh.mesh import Mesh
 
 KEY = "fourierop"
@@ -137,6 +138,10 @@ def apply(file: Contents, text: str, path: Path) -> Contents:
         )
     if "sections" not in said:
         return _apply(file, said, path)
+    if path.suffix.lower() == ".npz":  # opening it anew for each of thousands of arrays would take quadratic time
+        require_memory(f"Loading {path}", sum(each.nbytes for each in file.arrays.values()), STREAM_INSTEAD)
+        with np.load(path) as archive:
+            file.arrays = {name: Stored.of(archive[name]) for name in file.arrays}
     sections = [Contents(file.format) for _ in said["sections"]]
     for key, stored in file.arrays.items():
         number, _, name = key.partition("/")
@@ -149,6 +154,8 @@ def _apply(file: Contents, said: dict[str, Any], path: Path) -> Contents:
     if prefix := said.get("mesh"):
         names = [name for name in file.arrays if name.startswith(prefix)]
         mesh = Mesh.from_arrays({name.removeprefix(prefix): file.arrays.pop(name).load() for name in names}, str(path))
+    if path.suffix.lower() == ".nc":  # HDF5 shows its dimensions as further arrays
+        file.arrays, file.unusable = {name: each for name, each in file.arrays.items() if name in said["axes"]}, {}
     grid = Grid.from_json(said["grid"]) if said["grid"] else None
     lengths = {name: axis.points for name, axis in grid.items()} if grid else {}
     for name, axes in said["axes"].items():

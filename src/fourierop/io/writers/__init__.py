@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fourierop.errors import InputError
-
 Files = list[tuple[Path, Callable[[Path], None]]]  # each path, and what writes its content to a scratch file
 
 
@@ -13,7 +11,3 @@ def safe_name(text: str) -> str:
     """`text` as one part of a path that any system takes, and that neither hides nor leaves its folder."""
     name = re.sub(r"[^\w.+=, -]|^[. ]|[. ]$", "_", text).encode()[:160].decode(errors="ignore") or "_"
     return f"_{name}" if re.match(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", name, re.IGNORECASE) else name
-
-
-def missing(what: str, error: ImportError) -> InputError:
-    return InputError(f"Writing {what} needs {error.name}. Install it with: pip install 'fourierop[all]'")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fourierop.errors import InputError
-from fourierop.io.writers import Files, missing, safe_name
+from fourierop.io.writers import Files, safe_name
 from fourierop.io.writers.runs import Array, Runs, positions, space_of
 from fourierop.mesh.mesh import Mesh
 
@@ -46,8 +46,11 @@ def by_support(runs: Runs) -> dict[str, Runs]:
             else "_".join(array.space)
         )
 
+    def fullness(array: Array) -> tuple[int | bool, ...]:
+        return place(array) == "fields", len(array.space), "time" in array.axes
+
     groups: dict[str, dict[str, Array]] = {}
-    for name, array in sorted(runs.arrays.items(), key=lambda item: (-len(item[1].space), "time" not in item[1].axes)):
+    for name, array in sorted(runs.arrays.items(), key=lambda item: fullness(item[1]), reverse=True):
         when = "" if "time" not in array.axes else "_frames" if len(array.run(0)) == frames else "_intervals"
         groups.setdefault(place(array) + when, {})[name] = array
     masked = next((name for name in groups if name.startswith("fields")), None)
@@ -95,11 +98,8 @@ def _write_csv(table: Runs, path: Path) -> None:
 
 
 def _write_workbook(tables: dict[str, Runs], path: Path) -> None:
-    try:
-        import openpyxl
-        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell
-    except ImportError as error:
-        raise missing("a workbook", error) from error
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell
 
     def cells(values: Iterable[str | float]) -> Iterator[Cell | float | None]:
         for value in values:

@@ -5,17 +5,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pyvista as pv
+from vtkmodules.vtkCommonCore import vtkDataArray
 
 from fourierop.errors import InputError
-from fourierop.io.writers import Files, missing
+from fourierop.io.writers import Files
 from fourierop.io.writers.runs import Array, Domain, Probes, Runs
 from fourierop.mesh.mesh import Mesh
-
-try:
-    import pyvista as pv
-    from vtkmodules.vtkCommonCore import vtkDataArray
-except ImportError as error:
-    raise missing("VTK", error) from error
 
 _CELLS = {
     **{kind: kind.upper() for kind in ("vertex", "line", "triangle", "quad", "polygon")},
@@ -103,7 +99,7 @@ def _values(frames: _Frames) -> list[tuple[str, Array, np.ndarray]]:
     return list(frames.runs.shown(0))
 
 
-def _shape(domain: Domain, suffix: str) -> "pv.DataSet":
+def _shape(domain: Domain, suffix: str) -> pv.DataSet:
     if isinstance(domain, Probes | Mesh):
         points = domain.points if isinstance(domain, Probes) else domain.stored_points
         blocks = domain.blocks if isinstance(domain, Mesh) else []
