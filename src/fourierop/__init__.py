@@ -19,7 +19,7 @@ _HOMES = {
     "physics.resampling": ["resample"],
     "physics.residual": ["Physics"],
     "problems": ["Problem", "generate"],
-    "surrogate.export": ["to_onnx", "to_program"],
+    "surrogate.export": ["mesh_inputs", "to_onnx", "to_program"],
     "surrogate.surrogate": ["Surrogate", "load"],
     "training.fit": ["fit"],
     "training.recipe": ["Recipe", "Stepping"],
@@ -32,6 +32,8 @@ _HOMES = {
     "active.solver": ["Command"],
     "design.optimisation": ["Design", "optimise"],
     "design.variables": ["Free"],
+    "design.morph": ["Morph"],
+    "design.meshes": ["Dimensions"],
     "design.goal": ["misfit"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -43,7 +43,8 @@ class Network(nn.Module):
         if grid.scattered and not self.takes_scattered_points:
             raise InputError(
                 f"The axis {grid.names[0]!r} only numbers scattered points, which the model {self.kind!r} cannot take. "
-                "Use the default model on a fo.Mesh or the model 'kernel', or give the axis another name if the points lie in order along a line."
+                "Use the default model on a fo.Mesh or the model 'kernel', or give the axis another name if the "
+                "points lie in order along a line."
             )
         for name in ("in_channels", "out_channels", "modes", "width", "depth", "projection"):
             if np.min(self.settings.get(name, 1)) < 1:

@@ -7,6 +7,7 @@ import numpy as np
 from fourierop.evaluation import Evaluation
 from fourierop.grid import Grid
 from fourierop.report.examples import Answer, answers, caption, channel_label, grid_of, picked
+from fourierop.report.fields import Example, comparison
 from fourierop.report.maps import maps
 from fourierop.report.page import Page
 from fourierop.report.plots import BLUE, INK, ORANGE, RED, Chart, canvas, lines, png
@@ -43,9 +44,13 @@ def _examples(page: Page, evaluation: Evaluation, name: str) -> None:
     }
     cut = ", on a line through the largest error" * (grids[0].ndim > 1)
     page.picture(banded(rows), f"The band around the prediction, and the error within it{cut}.")
-    if grids[0].ndim == 2:
+    if grids[0].ndim == 2 or evaluation.schema.enclosure:
         sizes = {"size of the error": np.abs(found[0].guess - found[0].truth), "half-width of the band": found[0].half}
-        page.picture(maps(grids[0], sizes), "The median sample's error and band, over the whole domain.")
+        example = Example(said, grids[0], sizes, None, None, part=variable.support.part)
+        page.picture(
+            maps(grids[0], sizes) if grids[0].ndim == 2 else comparison([example]),
+            "The median sample's error and band, over the whole domain.",
+        )
     if evaluation.times is not None and errors.shape[1] > 1:
         sample, point = picks[0][0], _worst_point(found[0])
         course = np.array([[values[point][0] for values in each] for _, each in answers(evaluation, name, [sample])])

@@ -9,6 +9,8 @@ from fourierop.batch import as_tensor, inward
 from fourierop.data.scattered import coordinate_names
 from fourierop.evaluation import Evaluation
 from fourierop.grid import Grid
+from fourierop.mesh.geometry import indices
+from fourierop.mesh.mesh import Mesh
 from fourierop.report.fields import Example
 from fourierop.schema import Variable
 
@@ -36,7 +38,9 @@ def answers(evaluation: Evaluation, name: str, samples: Sequence[int]) -> Iterat
         arrays = [batch.masked(each.double(), np.nan).numpy() for each in tensors]
         runs, columns = np.broadcast_arrays(*piece.place)
         for place in np.ndindex(runs.shape):
-            shown = (_shown(evaluation, variable, int(runs[place]), each[place]) for each in arrays)
+            domain = grid_of(evaluation, variable, int(runs[place])) if variable.support.ndim else None
+            own = indices(domain, variable.support.part) if isinstance(domain, Mesh) else slice(None)
+            shown = (_shown(evaluation, variable, int(runs[place]), each[place][own]) for each in arrays)
             yield (int(runs[place]), int(columns[place])), Answer(*shown)
 
 
@@ -66,7 +70,7 @@ def examples(evaluation: Evaluation, name: str, picks: Sequence[Pick], alike: bo
         said = f"{caption(evaluation, pick)}, error {evaluation.scores[name].metrics['l2'][pick]:.3g}"
         for part, pair in [*_parts(variable, component, truth, guess).items()][: 1 if alike else None]:
             title = f"{part}{label(name, variable, component)}{_face(evaluation, variable)}, {said}"
-            result.append(Example(title, grid, inputs, *pair, places))
+            result.append(Example(title, grid, inputs, *pair, places, variable.support.part))
     return result
 
 
@@ -90,7 +94,7 @@ def film(evaluation: Evaluation, name: str) -> list[Example]:
         values = _shown(evaluation, variable, sample, values)
         part, (guess, _) = next(iter(_parts(variable, 0, values, values).items()))
         title = f"{part}{label(name, variable, 0)}, sample {data.label(sample)}, t = {time:.3g}"
-        result.append(Example(title, grid, {}, None, guess, places))
+        result.append(Example(title, grid, {}, None, guess, places, variable.support.part))
     return result
 
 
@@ -108,7 +112,8 @@ def given(evaluation: Evaluation, name: str, sample: int, frame: int = 0) -> np.
 
 def grid_of(evaluation: Evaluation, variable: Variable, sample: int) -> Grid:
     """The axes along which a run's variable varies, which is no number."""
-    grid = variable.support.grid(evaluation.data.grids[evaluation.data.grid_of[sample]])
+    domain = evaluation.data.grids[evaluation.data.grid_of[sample]]
+    grid = domain if isinstance(domain, Mesh) else variable.support.grid(domain)
     assert grid is not None
     return grid
 
@@ -129,7 +134,7 @@ def channel_label(name: str, variable: Variable, channel: int) -> str:
 
 
 def _face(evaluation: Evaluation, variable: Variable) -> str:
-    return f" on {variable.support.face_name(evaluation.data.grid)}" * bool(variable.support.face)
+    return f" on {face}" if (face := variable.support.face_name(evaluation.data.grid)) else ""
 
 
 def _parts(
@@ -144,6 +149,8 @@ def _parts(
 
 
 def _coordinates(evaluation: Evaluation) -> list[str]:
+    if box := evaluation.schema.enclosure:
+        return list(box.coordinates)
     return coordinate_names(evaluation.schema.fields) if evaluation.data.grid.scattered else []
 
 
@@ -162,8 +169,13 @@ def _inputs(evaluation: Evaluation, output: Variable, pick: Pick) -> dict[str, n
     return {
         channel_label(name, each, 0): given(evaluation, name, pick[0], frame)[..., 0]
         for name, each in evaluation.schema.fields.items()
-        if each.support.along == output.support.along and name not in _coordinates(evaluation)
+        if beside(each, output) and name not in _coordinates(evaluation)
     }
+
+
+def beside(one: Variable, other: Variable) -> bool:
+    """Whether they are drawn on the same points."""
+    return (one.support.along, one.support.part) == (other.support.along, other.support.part)
 
 
 def _shown(evaluation: Evaluation, variable: Variable, sample: int, values: np.ndarray) -> np.ndarray:

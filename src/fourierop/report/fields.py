@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import Normalize
 from PIL import Image
 
 from fourierop.grid import Grid
+from fourierop.mesh.mesh import Mesh
+from fourierop.report.meshes import drawings
 from fourierop.report.plots import BLUE, INK, ORANGE, RED, WIDTH, canvas, png
 
 MOST_CELLS = 256  # drawn along an axis of a map
@@ -19,28 +22,47 @@ PLANES = {3: [(0, 1), (0, 2), (1, 2)], 4: [(0, 1), (2, 3)]}
 
 
 class Example(NamedTuple):
-    """One real field, as arrays of the grid's shape with NaN on masked cells. The `truth` may be unknown."""
+    """One real field, as arrays of the grid's shape with NaN on masked cells. The `truth` may be unknown.
+
+    Without a `guess`, the inputs are drawn alone. On a mesh, all sit on one `part` of it.
+    """
 
     title: str
     grid: Grid
     inputs: Mapping[str, np.ndarray]
     truth: np.ndarray | None
-    guess: np.ndarray
+    guess: np.ndarray | None
     places: Mapping[str, np.ndarray] | None = None  # the coordinates of scattered points
+    part: str | None = None
 
     def outputs(self) -> dict[str, np.ndarray]:
+        if self.guess is None:
+            return {}
         if self.truth is None:
             return {"predicted": self.guess}
         return {"exact": self.truth, "predicted": self.guess, "difference": self.guess - self.truth}
 
 
 class View(NamedTuple):
-    """A line or a plane of a grid: `cut` picks it out of a field, and `where` says where it lies."""
+    """A line or a plane of a grid: `cut` picks it out of a field, and `where` says where it lies.
+
+    On a mesh, `nodes` and what is cut are (shape, corner): points, lines or triangles.
+    """
 
     names: list[str]
     nodes: list[np.ndarray]
     cut: tuple[Any, ...]
     where: str
+
+    def shown(self, values: np.ndarray) -> np.ndarray:
+        """As its artist takes them."""
+        cut = values[self.cut]
+        return cut.T if self.nodes[0].ndim == 1 else cut.ravel() if self.smooth else cut.mean(axis=1)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether colours blend between the corners. In 3D they do not, so that the facets' edges show the shape."""
+        return self.nodes[0].ndim == 2 and self.cut[0].shape[1] == 3 and bool(self.names[0])
 
 
 def comparison(examples: Sequence[Example]) -> bytes:
@@ -71,7 +93,7 @@ def animation(examples: Sequence[Example]) -> bytes:
             title.set_text(example.title + view.where)
             figure.draw_artist(title)
             for label, values in example.outputs().items():
-                artists[label].set(**{"ydata" if len(view.names) == 1 else "array": values[view.cut].T})
+                artists[label].set(**{"ydata" if len(view.names) == 1 else "array": view.shown(values)})
                 figure.draw_artist(artists[label])
             frames.append(Image.fromarray(np.array(surface.buffer_rgba())[..., :3]).quantize(method=Image.Quantize(2)))
     pace = int(np.clip(4000 / len(frames), 100, 500))
@@ -81,6 +103,9 @@ def animation(examples: Sequence[Example]) -> bytes:
 
 def _views(example: Example) -> list[View]:
     """Beyond two dimensions, planes through the largest error. Scattered points are seen along their third axis."""
+    if isinstance(example.grid, Mesh):
+        found = drawings(example.grid, example.part)
+        return [View(names, list(np.moveaxis(shapes, -1, 0)), (index,), where) for names, shapes, index, where in found]
     if example.places:
         names = list(example.places)[:2]
         order = np.argsort(example.places[names[0]])
@@ -101,6 +126,8 @@ def _views(example: Example) -> list[View]:
 
 def _limits(view: View, examples: Sequence[Example]) -> dict[str, tuple[float, float]]:
     """Exact and predicted share a scale, and the difference has its own around zero."""
+    if not examples[0].outputs():
+        return {}
     shown = {
         label: np.array([example.outputs()[label][view.cut] for example in examples]) for label in examples[0].outputs()
     }
@@ -120,7 +147,8 @@ def _range(values: np.ndarray) -> tuple[float, float]:
 
 def _panels(view: View, example: Example) -> tuple[int, float]:
     """Their number and their width. Exact and predicted curves share one."""
-    count = min(MOST_INPUTS, len(example.inputs)) + (1 if example.truth is None else 1 + len(view.names))
+    outputs = len(example.outputs()) if example.truth is None else 1 + len(view.names)
+    count = min(MOST_INPUTS, len(example.inputs)) + outputs
     return count, (WIDTH - LEFT - RIGHT[len(view.names)] - (count - 1) * GAP[len(view.names)]) / count
 
 
@@ -144,10 +172,10 @@ def _row(figure: Any, view: View, example: Example, limits: Mapping[str, tuple[f
     starts = LEFT + np.arange(count) * (width + GAP[len(view.names)])
     panels = [figure.add_axes((x / WIDTH, BELOW / height, width / WIDTH, 1 - (ABOVE + BELOW) / height)) for x in starts]
     for axes, (name, values) in zip(panels, inputs, strict=False):
-        _field(axes, view, f"input {name}", values, _range(values[view.cut]), BLUE, "cividis")
+        _field(axes, view, f"input {name}" if outputs else name, values, _range(values[view.cut]), BLUE, "cividis")
     artists = {"title": figure.text(0.005, 1 - 0.2 / height, example.title + view.where, weight="bold", size=9.5)}
     own = panels[len(inputs) :]
-    for axes, (label, values) in zip([own[0]] * shared + own, outputs.items(), strict=True):
+    for axes, (label, values) in zip(own[:shared] + own, outputs.items(), strict=True):
         colours = {"exact": (INK, "viridis"), "predicted": (ORANGE, "viridis"), "difference": (RED, "RdBu_r")}[label]
         artists[label] = _field(axes, view, label, values, limits[label], *colours)
     if shared:
@@ -168,12 +196,33 @@ def _field(
     if len(view.names) == 1:
         axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         axes.grid()
-        return axes.plot(view.nodes[0], values[view.cut], color=colour)[0]
-    shown, scale = values[view.cut].T, {"cmap": colours, "norm": Normalize(low, high)}
-    if shown.ndim == 1:
+        return axes.plot(view.nodes[0], view.shown(values), color=colour)[0]
+    shown, scale = view.shown(values), {"cmap": colours, "norm": Normalize(low, high)}
+    if view.nodes[0].ndim == 2 and view.nodes[0].shape[1] > 1:
+        mesh = _cells(axes, view, shown, scale)
+    elif shown.ndim == 1:
         mesh = axes.scatter(*view.nodes, c=shown, s=np.clip(8000 / len(shown), 1, 30), linewidths=0, **scale)
     else:
         mesh = axes.pcolormesh(*view.nodes, shown, shading="nearest", **scale)
     axes.set(facecolor="#c9d0d8", aspect="equal" if _proportion(view) else "auto", anchor="W")
+    if not view.names[0]:  # a body in 3D
+        axes.set(xticks=[], yticks=[])
     axes.figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0, 0.05, 1)))
     return mesh
+
+
+def _cells(axes: Any, view: View, shown: np.ndarray, scale: dict[str, Any]) -> Any:
+    shapes = np.stack(view.nodes, axis=-1)
+    if view.smooth:
+        corners = np.arange(len(shown)).reshape(-1, 3)
+        return axes.tripcolor(*shapes.reshape(-1, 2).T, corners, shown, shading="gouraud", **scale)
+    if shapes.shape[1] == 2:
+        artist: Any = LineCollection(list(shapes), array=shown, linewidths=4, capstyle="round", **scale)
+    else:
+        edges: dict[str, Any] = (
+            {"edgecolors": "face"} if view.names[0] else {"edgecolors": (0, 0, 0, min(0.4, 1500 / len(shapes)))}
+        )
+        artist = PolyCollection(shapes, array=shown, linewidths=0.25, antialiased=True, **edges, **scale)
+    axes.add_collection(artist)
+    axes.autoscale_view()
+    return artist

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fourierop.evaluation import Evaluation
-from fourierop.report.examples import channel_label, given, grid_of
+from fourierop.report.examples import beside, channel_label, given, grid_of
+from fourierop.report.fields import Example, comparison
 from fourierop.report.maps import maps
 from fourierop.report.page import Page
 from fourierop.report.plots import Chart, lines
@@ -16,15 +17,21 @@ MOST_PANELS, MOST_TIMES = 3, 400
 def inputs(page: Page, evaluation: Evaluation, output: str, samples: Sequence[int]) -> None:
     """Each schedule and profile of these runs as a curve, and the first run's other inputs of two axes as maps."""
     schema, data = evaluation.schema, evaluation.data
-    charts, planes = [], []
+    charts, planes, on_meshes = [], [], []
     for name, variable in schema.inputs.items():
         title, support = evaluation.with_unit(channel_label(name, variable, 0), name), variable.support
         if variable.timing:
             series = {f"sample {data.label(sample)}": _schedule(evaluation, name, sample) for sample in samples}
             xlabel = evaluation.with_unit("time", "time")
             charts.append(Chart(f"{'mean of ' * bool(support.ndim)}input {title}", xlabel, series, log=False))
-        elif support.along == schema.outputs[output].support.along or data.grid.scattered:
+        elif beside(variable, schema.outputs[output]) or (data.grid.scattered and not schema.enclosure):
             continue
+        elif schema.enclosure and support.ndim:
+            field, mesh = (
+                {f"input {title}": given(evaluation, name, samples[0])[:, 0]},
+                grid_of(evaluation, variable, samples[0]),
+            )
+            on_meshes.append(Example(f"sample {data.label(samples[0])}", mesh, field, None, None, part=support.part))
         elif support.ndim == 1:
             grids = {sample: grid_of(evaluation, variable, sample) for sample in samples}
             series = {
@@ -36,6 +43,8 @@ def inputs(page: Page, evaluation: Evaluation, output: str, samples: Sequence[in
             planes.append((variable, {f"input {title}": given(evaluation, name, samples[0])[..., 0]}))
     for start in range(0, len(charts), MOST_PANELS):
         page.picture(lines(*charts[start : start + MOST_PANELS]), "The schedules and profiles of the worst runs.")
+    if on_meshes:
+        page.picture(comparison(on_meshes[:MOST_PANELS]), "Other inputs of the worst run.")
     for variable, plane in planes[:MOST_PANELS]:
         page.picture(maps(grid_of(evaluation, variable, samples[0]), plane), "An input of the worst run.")
 

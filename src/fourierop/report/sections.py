@@ -20,7 +20,8 @@ from fourierop.text import figure
 
 WORST = {0: 3, 1: 3, 2: 3, 3: 1, 4: 2}  # samples drawn, by the output's dimension
 DEFINITIONS = (
-    "Each error is found for each sample and time, over the cells that count. The variation is the field less its own "
+    "Each error is found for each sample and time, over the cells that count, and on a mesh weighted by volume. "
+    "The variation is the field less its own "
     "mean, so an offset cannot flatter it. H1 includes the slopes. The boundary's error is relative to the whole "
     "field. A number's error is relative to its usual size over these runs, and its variation is that between them. "
     "The error of a phase is weighted by the amplitude. "
@@ -85,7 +86,8 @@ def against_time(page: Page, evaluations: Mapping[str, Evaluation], name: str) -
 def worst(page: Page, evaluation: Evaluation, name: str) -> None:
     errors, variable = evaluation.scores[name].metrics["l2"], evaluation.schema.outputs[name]
     ndim = variable.support.ndim
-    samples = np.argsort(-errors.max(axis=1), kind="stable")[: max(1, WORST[ndim] - variable.complex)].tolist()
+    count = WORST[len(box.low) if (box := evaluation.schema.enclosure) else ndim]
+    samples = np.argsort(-errors.max(axis=1), kind="stable")[: max(1, count - variable.complex)].tolist()
     if ndim:
         picks = [(sample, int(errors[sample].argmax())) for sample in samples]
         caption = "The worst samples." if ndim < 3 else "The worst of the samples, sliced through the largest error."

@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -13,15 +13,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fourierop.batch import Batch, inward
-from fourierop.errors import InputError
+from fourierop.batch import Batch, as_tensor, inward
+from fourierop.data.fields import as_field
+from fourierop.errors import InputError, require_choice
 from fourierop.files import PathLike, writing
 from fourierop.grid import Grid
-from fourierop.schema import Variable
+from fourierop.mesh.geometry import feature_count
+from fourierop.mesh.mesh import Mesh
+from fourierop.schema import Enclosure, Variable
+from fourierop.surrogate.meshes import nodes_of, numbered, on_points, require_inside
 from fourierop.surrogate.schedules import remembered
 from fourierop.surrogate.surrogate import Surrogate
 
 LARGEST = 2e9  # bytes of weights in one ONNX file
+GEOMETRY, TRACED_POINTS = "geometry", 97  # a graph's input on meshes, and the size of the one that is traced
 
 
 class Graph(nn.Module):
@@ -30,7 +35,11 @@ class Graph(nn.Module):
     def __init__(self, surrogate: Surrogate, grid: Grid | None, frames: int | None) -> None:
         super().__init__()
         self.grid, schema = grid or surrogate.grid, surrogate.schema
+        if schema.enclosure and grid is not None:
+            raise InputError("A graph of this model takes any mesh, through fo.mesh_inputs. Leave the grid out.")
         self.grid.require_domain_of(surrogate.grid)
+        self.grid = numbered(TRACED_POINTS) if schema.enclosure else self.grid
+        self.widths = _geometry_widths(schema.enclosure) if schema.enclosure else {}
         if frames is not None and not (schema.memory and isinstance(frames, int) and frames > 1):
             raise InputError("`frames` is the length of a causal model's schedules: a whole number above 1.")
         self.frames = (frames or round(max(schema.memory))) if schema.memory else None
@@ -41,6 +50,7 @@ class Graph(nn.Module):
         shapes += [("time", ())] * (schema.time and not schema.memory)
         shapes += [(name, self._shape(name)) for name in schema.params]
         shapes += [("mask", self.grid.shape)] * (schema.mask and self.mask is None)
+        shapes += [(GEOMETRY, (TRACED_POINTS, sum(self.widths.values())))] * bool(self.widths)
         self.shapes = dict(shapes)
         if len(self.shapes) < len(shapes):
             raise InputError(f"A graph's inputs need different names, not {[n for n, _ in shapes]}. Rename one.")
@@ -53,6 +63,11 @@ class Graph(nn.Module):
 
     def forward(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
         schema, mask, inputs = self.operator.schema, self.mask, {}
+        grid, nodes = self.grid, {}
+        if self.widths:
+            nodes = dict(zip(self.widths, given[GEOMETRY][:, None].split(list(self.widths.values()), -1), strict=True))
+            grid = copy.copy(grid)
+            grid.shape = (given[GEOMETRY].shape[1],)  # a symbol, which an `Axis` would fix at its traced value
         if schema.mask:
             samples = next(iter(given.values())).shape[0]
             mask = (given["mask"] != 0 if mask is None else mask.expand(samples, *self.grid.shape))[:, None, ..., None]
@@ -60,17 +75,11 @@ class Graph(nn.Module):
             real = replace(variable, components=variable.channels, complex=False)
             values = given[name].double() if variable.role == "parameter" else given[name]
             inputs[name] = inward(real, values, schema.has_frames(name))
-        batch = Batch(
-            schema,
-            self.grid,
-            inputs,
-            {},
-            given["time"].double()[:, None] if "time" in given and schema.time else None,
-            mask,
-        )
+        time = given["time"].double()[:, None] if "time" in given and schema.time else None
+        batch = Batch(schema, grid, inputs, {}, time, mask, nodes=nodes)
         outputs = self.operator(batch).outputs if self.frames is None else self._every_frame(batch, self.frames)
         lead = 1 + (schema.ahead > 1 or self.frames is not None)
-        return {k: v.reshape(*v.shape[:lead], *_shape(schema.outputs[k], self.grid)) for k, v in outputs.items()}
+        return {k: v.reshape(*v.shape[:lead], *_shape(schema.outputs[k], grid)) for k, v in outputs.items()}
 
     def _every_frame(self, batch: Batch, frames: int) -> dict[str, Tensor]:
         zeros = torch.zeros_like(batch.like.flatten(1)[:, :1], dtype=torch.float64)
@@ -78,21 +87,61 @@ class Graph(nn.Module):
         each = [remembered(batch, np.array([k]))._replace(time=zeros + k * step) for k in range(frames)]
         inputs = {name: torch.stack([one.inputs[name] for one in each], 1).flatten(0, 1) for name in batch.inputs}
         time = torch.cat([one.time for one in each if one.time is not None], 1).reshape(-1, 1)
-        mask = (
-            None if batch.mask is None else batch.mask.expand(-1, frames, *batch.mask.shape[2:]).flatten(0, 1)[:, None]
+        fixed = batch._replace(inputs={}).map_points(
+            lambda v: v.expand(-1, frames, *v.shape[2:]).flatten(0, 1)[:, None]
         )
-        outputs = self.operator(batch._replace(inputs=inputs, time=time, mask=mask)).outputs
+        outputs = self.operator(fixed._replace(inputs=inputs, time=time)).outputs
         return {name: values[:, 0].unflatten(0, (-1, frames)) for name, values in outputs.items()}
+
+    def point_axes(self) -> dict[str, int]:
+        """Of the inputs that take any number of points."""
+        schema = self.operator.schema
+        fields = {name: 1 + schema.has_frames(name) for name, each in schema.fields.items() if each.support.ndim}
+        return fields | {GEOMETRY: 1} if self.widths else {}
 
     def traced(self) -> torch.export.ExportedProgram:
         example = {name: torch.ones(2, *shape, dtype=torch.float32) for name, shape in self.shapes.items()}
         sizes = {name: {0: torch.export.Dim.DYNAMIC} for name in example}
+        for name, axis in self.point_axes().items():
+            sizes[name][axis] = torch.export.Dim.DYNAMIC
         return torch.export.export(self.eval(), (example,), dynamic_shapes=(sizes,), strict=False)
 
 
 def _shape(variable: Variable, grid: Grid) -> tuple[int, ...]:
     """A complex value is its real and imaginary parts, on a last axis."""
     return (*variable.shape(grid.shape), *[2] * variable.complex)
+
+
+def _geometry_widths(box: Enclosure) -> dict[str, int]:
+    features = feature_count(len(box.low), box.surface, box.boundaries, box.regions)
+    distances = {f"distance:{name}": 1 for name in box.boundaries}
+    return {"features": features, "places": len(box.low), "areas": 1, "volumes": 1} | distances
+
+
+def mesh_inputs(surrogate: Surrogate, mesh: Mesh, fields: Mapping[str, Any] | None = None) -> dict[str, np.ndarray]:
+    """A graph's float32 inputs for a mesh: its "geometry", and these `fields`, as `predict` takes them, on its points.
+
+    The points are the nodes, followed by the cells' centres if an output sits on cells. The graph gives every field on
+    all of them: keep the first `mesh.size` for one on nodes, the rest for one on cells, and `mesh.nodes_of(name)` for
+    one on a boundary.
+    """
+    schema, found = surrogate.schema, {}
+    if (box := schema.enclosure) is None:
+        raise InputError("This model was trained on a grid, so its graph takes no mesh.")
+    require_inside(mesh, box)
+    for name, given in (fields or {}).items():
+        require_choice("input", name, schema.fields)
+        variable, framed = schema.fields[name], schema.has_frames(name)
+        values = as_field(name, given, real=not variable.complex)
+        if values.shape[1 + framed :] != (wanted := variable.shape(variable.support.points(mesh))):
+            raise InputError(
+                f"{name!r} has shape {values.shape}: give {wanted} for each sample{' and frame' * framed}."
+            )
+        spread = on_points(mesh, box, variable, inward(variable, as_tensor(np.asarray(values)), framed))
+        found[name] = spread.reshape(*spread.shape[: 1 + framed], *_shape(variable, numbered(spread.shape[2])))
+    nodes, samples = nodes_of(mesh, box), max(map(len, found.values()), default=1)
+    found[GEOMETRY] = torch.cat([nodes[key][:, 0] for key in _geometry_widths(box)], dim=-1)
+    return {k: v.float().expand(samples, *v.shape[1:]).contiguous().numpy(force=True) for k, v in found.items()}
 
 
 def to_program(
@@ -108,7 +157,7 @@ def to_onnx(surrogate: Surrogate, path: PathLike, grid: Grid | None = None, *, f
     Its float32 inputs are the fields, "time" and the parameters, each with the samples on its first axis; and "mask",
     unless the training mask is built in. An output with an input's name, as a time stepper's has, gains "_next".
     A stepper takes the frames of each schedule that one pass reads. A causal model takes whole schedules, of `frames`
-    frames or as many as in training.
+    frames or as many as in training. A model on meshes takes any number of points, and `mesh_inputs` gives them.
     """
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise InputError("Export needs the packages onnx and onnxscript: pip install 'fourierop[onnx]'.")
@@ -152,7 +201,10 @@ def _rename(graph: Any, names: list[str]) -> None:
     for number, value in enumerate(value for value in inner if value.name in names):
         value.name = f"{'_' * max(map(len, names))}{number}"
     for value, name in zip((*graph.inputs, *graph.outputs), names, strict=True):
-        value.name, value.shape = name, type(value.shape)(["sample", *value.shape[1:]])
+        value.name, value.shape = (
+            name,
+            type(value.shape)(["sample", *(n if isinstance(n, int) else "point" for n in value.shape[1:])]),
+        )
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this machine
 
