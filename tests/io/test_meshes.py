@@ -101,6 +101,9 @@ def test_structured_files_are_grids_without_their_one_point_axes(path):
     assert_allclose(data.inputs["T"][0], x[:, None] + 10 * z)
     file, arrays = _read(path)
     assert_allclose(arrays["k"].mean(file.arrays["k"].axes.index("z_cell")), arrays["x_cell"])
+    with pytest.raises(fo.InputError, match="point/k"):
+        fo.read(path, inputs="k", outputs="T")
+    assert_allclose(fo.read(path, inputs="point/k", outputs="T").inputs["point/k"][0, :, 1], [1.25, 1.5, 2, 2.25])
 
 
 def test_a_curved_structured_file_is_a_mesh():

@@ -151,6 +151,20 @@ def test_numbered_datasets_are_runs_in_the_order_of_their_numbers(hdf5, noise):
     hdf5("d.h5", {f"a_{i}": a[i] for i in range(12)} | {f"u/{i}": u[i] for i in range(12)})
     data = fo.read("d.h5", inputs="a", outputs="u")
     assert_array_equal([data.inputs["a"], data.outputs["u"]], [a, u])
+    assert list(_read("d.h5")[1]) == ["a", "u"]
+    assert_array_equal(fo.read("d.h5", inputs="a_3", outputs="u/11", axes="x").outputs["u/11"], u[11:])
+
+
+def test_numbered_groups_are_labelled_runs(hdf5, noise):
+    u = noise(3, 8)
+    for path in ("d.h5", "e.h5"):
+        hdf5(path, {f"run_{n}/{name}": u[i] for i, n in enumerate([2, 7, 10]) for name in "au"})
+    np.save("k.npy", [1.0, 2, 3])
+    Path("plan.csv").write_text("run,k\nrun_10,3\nrun_2,1\nrun_7,2\n")
+    Path("numbers.csv").write_text("run,k\n10,3\n2,1\n7,2\n")
+    for plan in ("plan.csv", "numbers.csv", "k.npy"):
+        assert_array_equal(fo.read(["d.h5", plan], params="k", outputs="u").params["k"], [1, 2, 3])
+    assert_array_equal(fo.read("?.h5", inputs="a", outputs="u").outputs["u"], [*u, *u])
 
 
 @pytest.mark.parametrize("name", ["step_{}/u", "results/t={}/u", "u_{}"])

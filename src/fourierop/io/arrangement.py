@@ -75,9 +75,14 @@ class Arrangement:
                 # A declared layout may leave out an axis along which the field is constant.
                 constant = (part.stored.axes is not None or axis not in field.space) and (part.length(axis) or 1) == 1
                 if not set(spatial(part.axes)) <= set(field.space) or not (constant or axis in part.axes):
+                    at_nodes = [name for name in part.file.unlisted if name.startswith("point/")]
                     raise InputError(
                         f"Reading {described} does not give the spatial axes {', '.join(field.space)}. "
-                        f"Name its axes with --axes {field.array}=..."
+                        + (
+                            f"Beside values on a grid's nodes, name its cells' values as {', '.join(at_nodes)}."
+                            if at_nodes
+                            else f"Name its axes with --axes {field.array}=..."
+                        )
                     )
                 if not constant:
                     found.setdefault(part.length(axis) or 1, described)

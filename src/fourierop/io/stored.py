@@ -101,6 +101,7 @@ class Contents:
     format: str
     arrays: dict[str, Stored] = field(default_factory=dict)
     unusable: dict[str, str] = field(default_factory=dict)  # other entries, each with what it holds instead
+    unlisted: dict[str, Stored] = field(default_factory=dict)  # parts or other forms of arrays, read only if named
     declared: dict[str, Any] = field(default_factory=dict)  # defaults for the arguments of `read`
     named_axes: bool = False  # the arrays' axes are the author's own names, not those of a known layout
     doubtful: set[str] = field(default_factory=set)  # of those, the ones that may count samples as well as points
@@ -156,5 +157,9 @@ class Contents:
         """The array of this name. A group's name may be left out, or added, where that leaves no doubt."""
         if name in self.arrays:
             return self.arrays[name]
-        close = [key for key in self.arrays if key.endswith(f"/{name}") or name.endswith(f"/{key}")]
-        return self.arrays[close[0]] if len(close) == 1 else None
+        if name in self.unlisted:
+            return self.unlisted[name]
+        for arrays in (self.arrays, self.unlisted):
+            if close := [key for key in arrays if key.endswith(f"/{name}") or name.endswith(f"/{key}")]:
+                return arrays[close[0]] if len(close) == 1 else None
+        return None

@@ -126,7 +126,8 @@ def _open(path: Path, space: Sequence[str]) -> Contents:
         raise InputError(f"{path} holds no arrays of numbers.{reasons}")
     for each in (file, *file.sections):
         each.path = str(path)
-        each.arrays = {name: replace(s, open=partial(_guarded, path, s)) for name, s in each.arrays.items()}
+        for arrays in (each.arrays, each.unlisted):
+            arrays |= {name: replace(s, open=partial(_guarded, path, s)) for name, s in arrays.items()}
     return file
 
 

@@ -43,4 +43,6 @@ def load(root: h5py.File) -> Contents:
     if numbered.counts_frames(runs[0]):
         file.format = "HDF5, a group for each frame"
         numbered.as_frames(file, fields, [float(re.sub(r"\D", "", run)) for run in runs])
+    else:
+        file.labels = runs
     return file

@@ -2,8 +2,10 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +85,22 @@ def _add_grid(file: Contents, frames: Sequence[Block], path: Path) -> None:
             for name, line in lines.items():
                 file.coordinates[name] = f"{name}-coordinate" if name in file.arrays else name
                 file.add(file.coordinates[name], Stored.of(line, (name,)))
+    for name, stored in file.arrays.items():
+        if suffix and name not in centres and {*centres} & {*(stored.axes or ())}:
+            axes = tuple(axis.removesuffix(suffix) for axis in stored.axes or ())
+            shape = tuple(n + (axis in centres) for axis, n in zip(stored.axes or (), stored.shape, strict=True))
+            opened = partial(_at_nodes, stored, shape)
+            file.unlisted[f"point/{name.removeprefix('cell/')}"] = Stored(shape, np.dtype(float), opened, axes)
+
+
+@contextmanager
+def _at_nodes(stored: Stored, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """The mean of the cells around each node."""
+    values = stored.load().astype(float)
+    for axis in np.flatnonzero(np.not_equal(shape, stored.shape)):
+        cells = np.arange(stored.shape[axis])
+        values = (values.take(np.r_[0, cells], axis) + values.take(np.r_[cells, -1], axis)) / 2
+    yield values
 
 
 def _add_mesh(file: Contents, frames: Sequence[Block], path: Path) -> None:

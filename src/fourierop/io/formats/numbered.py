@@ -31,20 +31,24 @@ def families(names: Iterable[str]) -> dict[str, dict[str, float]]:
 
 
 def gathered(file: Contents, root: h5py.File) -> Contents:
-    """The file with an array for each family, beside its members."""
+    """The file with an array for each family, in place of its members."""
     framed: dict[tuple[float, ...], list[str]] = defaultdict(list)
-    for stem, members in families(list(file.arrays)).items():
+    found = families(file.arrays)
+    # Numbers such as p1 to p5 are separate parameters, unless fields are numbered alike.
+    numberings = {tuple(members.values()) for members in found.values() if file.arrays[next(iter(members))].rank}
+    for stem, members in found.items():
         parts, first = [file.arrays[name] for name in members], next(iter(members))
-        if len(parts) < _FEWEST or stem in file.arrays or len({part.shape for part in parts}) > 1:
+        alike = tuple(members.values()) in numberings and len({part.shape for part in parts}) == 1
+        if len(parts) < _FEWEST or stem in file.arrays or not alike:
             continue
         file.add(stem, h5arrays.stacked(parts))
+        file.unlisted |= {name: file.arrays.pop(name) for name in members}
         if first in file.units:
             file.units[stem] = file.units[first]
         key = next((key for key in ("time", "t", "Time", "timestamp") if key in root[first].attrs), None)
-        if key and parts[0].rank:
-            framed[tuple(float(np.ravel(root[name].attrs[key])[0]) for name in members)].append(stem)
-        elif counts_frames(first) and parts[0].rank:
-            framed[tuple(members.values())].append(stem)
+        if parts[0].rank and (key or counts_frames(first)):
+            times = [np.ravel(root[name].attrs[key])[0] for name in members] if key else members.values()
+            framed[tuple(map(float, times))].append(stem)
     if len(framed) == 1:
         ((times, names),) = framed.items()
         as_frames(file, names, times)
