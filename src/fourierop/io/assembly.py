@@ -71,7 +71,7 @@ def _on_meshes(chosen: Chosen, arrangement: OnMeshes, views: dict[str, View]) ->
         data[field.name] = np.asarray(runs) if shared else runs
     walls = walls_on_meshes(chosen.roles.walls)
     return _Fields(
-        meshes[0] if shared else meshes, data, data.get(chosen.roles.mask or ""), walls, {"one_mesh": shared}
+        meshes[0] if shared else meshes, data, data.get(chosen.roles.mask or ""), walls, {}
     )
 
 

@@ -99,10 +99,14 @@ def _infer(
         found = guess(firsts, evidence) if guessed else {}
     for field, part in unnamed:
         part.axes = found.get(field.array, ()) if part is field.parts[0] else ()
+    leading = [field.parts[0] for field in fields if field.role != "mask"]
+    by_file: dict[Contents, list[Part]] = {}
+    for part in (part for field in fields if field.role != "mask" for part in field.parts):
+        by_file.setdefault(part.file, []).append(part)
     for field, part in sorted(unnamed, key=lambda each: -each[1].stored.rank):
         if part.axes:
             continue
-        beside = [p for f in fields for p in f.parts if spatial(p.axes) and f.role != "mask"]
+        beside = [p for p in (*by_file.get(part.file, ()), *leading) if spatial(p.axes)]
         lead = max(beside, key=lambda p: (p.file is part.file, len(p.axes)), default=None)
         timed = any(f.role in ("output", "trajectory") and f.pick is None and "time" in f.parts[0].axes for f in fields)
         may_be_number = field.role == "output" and field.pick is None and field.name not in faces

@@ -35,9 +35,9 @@ def prepared(
             points.as_arrays(file)
     else:
         files = points.locate(files, wanted, axes)
-        if not (trained.schema.enclosure if trained else listed or _names_a_boundary(named, files)):
+        if not (trained.on_meshes if trained else listed or _names_a_boundary(named, files)):
             points.to_grids(files, wanted, any_domain=bool(trained))
-        if trained.schema.enclosure if trained else any(file.points is not None for file in files):
+        if trained.on_meshes if trained else any(file.points is not None for file in files):
             for file in files:
                 points.from_grid(file, wanted)
     return series.gathered(files, {parsed(files, name)[0] for name in (*states, *picked)})

@@ -71,7 +71,7 @@ def read(
     trained = None if like is None else Trained(like)
     given_axes, values = flags.axes(axes), dict(values or {})
     columns = trained.grid.names if trained else flags.space_in(given_axes)
-    needs_runs = not trained or solved is not False or bool(trained.schema.fields or trained.schema.enclosure)
+    needs_runs = not trained or solved is not False or bool(trained.schema.fields or (trained.on_meshes and not trained.mesh))
     files = open_files(paths, columns, rename, follow=needs_runs)
     if not files and not trained:
         raise InputError("Give at least one data file.")
@@ -88,7 +88,7 @@ def read(
         walls_given=walls is not None,
     )
     files = prepared(files, named, given_axes, trained, solved)
-    on_meshes = bool(trained.schema.enclosure) if trained else any(file.points is not None for file in files)
+    on_meshes = trained.on_meshes if trained else any(file.points is not None for file in files)
     if not on_meshes and (unknown := [item for item in named.faces.items() if ":" not in item[1]]):
         raise flags.bad_face(*unknown[0])
     roles = trained.roles(named, files, solved) if trained else completed(named, files, solved is not False)

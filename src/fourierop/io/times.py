@@ -96,6 +96,7 @@ def durations(times: Selection | None, arrangement: Arrangement) -> dict[str, li
 def _stored(times: Selection | None, field: Selection, arrangement: Arrangement) -> np.ndarray:
     parts = arrangement.beside(times) if times else []
     rows: list[np.ndarray] = []
+    start = 0
     for number, lead in enumerate(field.parts):
         frames, samples = lead.length("time") or 1, lead.length("sample") or arrangement.counts[lead.file]
         if not times:
@@ -103,9 +104,9 @@ def _stored(times: Selection | None, field: Selection, arrangement: Arrangement)
         elif len(parts) == len(field.parts):
             values = _table(times, parts[number], samples, frames)
         else:
-            start = sum(map(len, rows))
             values = _table(times, parts[0], arrangement.samples, frames)[start : start + samples]
         rows.append(np.broadcast_to(values, (samples, frames))[:, frames_of(field, frames)])
+        start += samples
     return np.concatenate(rows)
 
 

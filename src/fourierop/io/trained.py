@@ -12,7 +12,7 @@ from fourierop.io.flags import Axes, BadOption, spatial
 from fourierop.io.roles import Roles, declared
 from fourierop.io.selection import Part, Selection, holds, listing, parsed, unpicked
 from fourierop.io.stored import Contents
-from fourierop.mesh.mesh import CELLS, Mesh
+from fourierop.mesh.mesh import CELLS
 
 if TYPE_CHECKING:
     from fourierop.surrogate.surrogate import Surrogate
@@ -28,9 +28,9 @@ class Trained:
         # A version 1 model that was told its axes may have been trained against its file's meshes.
         self.follows_meshes = self.reading.get("meshes", self.reading.get("axes_from") != "given")
         self.variables = self.schema.inputs | self.schema.outputs
-        self.coordinates_are_inputs = self.grid.scattered and not self.schema.enclosure
-        # The mesh of files that have none.
-        self.mesh = self.grid if isinstance(self.grid, Mesh) and self.reading.get("one_mesh", True) else None
+        self.on_meshes = bool(self.schema.enclosure and not self.schema.enclosure.coordinates)
+        self.coordinates_are_inputs = self.grid.scattered and not self.on_meshes
+        self.mesh = surrogate.mesh  # if all runs shared it; it then serves for files that have none
 
     def roles(self, given: Roles, files: Sequence[Contents], solved: bool | None) -> Roles:
         """The model's names. Those that are `given` may repeat them."""
