@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.active.runs import Runs
 from fourierop.active.solver import Solver
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import alike, joined, subset
+from fourierop.design.checks import Checks
 from fourierop.design.goal import Goal, Measure
 from fourierop.design.search import Search
-from fourierop.design.space import Space, Values, widened
-from fourierop.errors import InputError, require_whole
+from fourierop.design.space import MESH, Space, Values, widened
+from fourierop.errors import ExtrapolationWarning, InputError, require_whole
 from fourierop.files import PathLike
+from fourierop.mesh.mesh import Mesh
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.fit import fit
 
@@ -70,6 +71,9 @@ def optimise(
     parameters or "time" to `(low, high)` or `Free`, and `given` holds the others as `predict` takes them; one design
     serves all their samples. `data` holds the training runs: a field varies within their shapes.
 
+    On meshes, "mesh" is given, or varies as a `Morph` or by `Dimensions`, within the shapes of `data`. The functions
+    then also see its nodes as "mesh", its "volume", and each dimension.
+
     A time stepper or a causal model gives `rollout` frames, which the functions see as (sample, frame, ...). Its
     schedules may vary, and a stepper's first state is named like any input.
 
@@ -81,7 +85,7 @@ def optimise(
         raise InputError("optimise takes a Surrogate, from fo.fit or fo.load, and a tolerance of zero or more.")
     goal = Goal(objective, [constraints] if callable(constraints) else list(constraints))
     space = Space(surrogate, vary, given or {}, data, rollout)
-    runs = None if solver is None else Runs(solver, folder, surrogate.schema.outputs)
+    runs = None if solver is None else Checks(space, solver, folder, data.walls if data else None)
     search = Search(surrogate, space, goal, starts, seed)
     places = search.descend(search.starts, steps, RATE)
     with torch.no_grad():
@@ -90,7 +94,11 @@ def optimise(
             if runs is None
             else _confirmed(search, places, runs, data, steps, rounds, tolerance)
         )
-        space.predicted(surrogate, {**space.given, **_batch(design.values)}, check=True)  # warns of what is given
+        search.surrogate = surrogate  # whose warnings hold for what is given
+        novelty = float(search.answered(space.cases(_batch(design.values)), check=True)[1])
+    if space.body and novelty > 1.05:
+        said = "No shape within these limits is like the training meshes, so the model may be far off. Add such runs."
+        warnings.warn(said, ExtrapolationWarning, stacklevel=2)
     if not design.feasible:
         warnings.warn(
             "No design met the constraints. This one comes nearest: loosen them, or add starts.", stacklevel=2
@@ -99,12 +107,12 @@ def optimise(
 
 
 def _confirmed(
-    search: Search, places: Tensor, runs: Runs, data: Dataset | None, steps: int, rounds: int, tolerance: float
+    search: Search, places: Tensor, runs: Checks, data: Dataset | None, steps: int, rounds: int, tolerance: float
 ) -> Design:
     """Check, refine and search again, until the two agree. The best design by the solver is kept."""
     checked: list[tuple[tuple[float, float], Design]] = []
     solved: list[Dataset] = []
-    while found := next(((p, run) for p in places[:TRIES] if (run := _solved(search.space, p, runs, data))), None):
+    while found := next(((p, run) for p in places[:TRIES] if (run := runs.solved(p))), None):
         place, run = found
         solved.append(run)
         truth = _outputs(run, search.space.schema.history)
@@ -140,17 +148,6 @@ def _refined(surrogate: Surrogate, data: Dataset, new: Dataset) -> Surrogate:
     return tuned.to(device)
 
 
-def _solved(space: Space, place: Tensor, runs: Runs, data: Dataset | None) -> Dataset | None:
-    """The design with the solver's outputs for every sample, or None if one failed."""
-    case = {name: values[0].numpy() for name, values in space.cases(space.values(place[None])).items()}
-    cases, parts = space.for_solver(case, data.walls if data else None), []
-    for number in range(space.samples):
-        if (run := runs.solve(subset(cases, [number]))) is None:
-            return None
-        parts.append(run)
-    return joined(parts)
-
-
 def _outputs(run: Dataset, given_frames: int) -> Values:
     """As (1, sample, ...), without a stepper's given frames and zero on masked cells, as the surrogate's are."""
     samples, found = np.arange(len(run)), {}
@@ -165,12 +162,14 @@ def _outputs(run: Dataset, given_frames: int) -> Values:
 def _assessed(search: Search, place: Tensor) -> Design:
     space = search.space
     cases = space.cases(values := space.values(place[None]))
-    outputs = search.predicted(cases)
+    outputs, novelty = search.answered(cases)
     objective, constraints = search.goal(cases | outputs)
-    edge = [name for name, part in space.parts(place).items() if space.variables[name].at_edge(part)]
-    return Design(
-        _first(values), _first(outputs), search.surrogate, float(objective), bool((constraints <= 0).all()), edge
-    )
+    parts, design = space.parts(place), _first(values)
+    edge = [name for name, variable in space.variables.items() if variable.at_edge(parts[name])]
+    if space.body:
+        design[MESH] = space.body.mesh.moved(design[MESH])
+        edge += [MESH] * bool(novelty > 0.95)
+    return Design(design, _first(outputs), search.surrogate, float(objective), bool((constraints <= 0).all()), edge)
 
 
 def _compared(search: Search, place: Tensor, truth: Values) -> tuple[tuple[float, float], Design]:
@@ -194,5 +193,5 @@ def _first(batch: Values) -> dict[str, Any]:
     return {name: values[0].numpy() if values.ndim > 1 else float(values[0]) for name, values in batch.items()}
 
 
-def _batch(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    return {name: np.asarray(each)[None] for name, each in values.items()}
+def _batch(values: Mapping[str, Any]) -> Values:
+    return {name: torch.tensor(np.asarray(v.points if isinstance(v, Mesh) else v))[None] for name, v in values.items()}

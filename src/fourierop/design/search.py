@@ -7,16 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.batch import Batch
+from fourierop.batch import Batch, outward
 from fourierop.design.goal import Goal
 from fourierop.design.space import Space, Values, widened
 from fourierop.errors import InputError
+from fourierop.grid import Grid
 from fourierop.surrogate.arguments import POINTS
 from fourierop.surrogate.coverage import probed
+from fourierop.surrogate.probing import moved
 from fourierop.surrogate.surrogate import Surrogate
 
 SCREENED = 16  # random designs for each start
 STIFFNESS, STIFFENING, ASCENT = 10.0, 100.0, 0.1  # the penalty's start and growth, and its multipliers' rate
+NOVELTY = ""  # the name under which it is read beside the outputs
 SLACK = 2e-3  # of a constraint's spread: the search aims this far inside, so that it ends inside
 
 
@@ -33,8 +36,8 @@ class Search:
     def __init__(self, surrogate: Surrogate, space: Space, goal: Goal, starts: int, seed: int) -> None:
         self.surrogate, self.space, self.goal = surrogate, space, goal
         self.correction: Values = {}
-        self._piece = max(1, POINTS // (space.samples * (space.frames or 1) * space.grid.size))
-        self._shapes = bool(set(space.variables) & set(space.schema.fields))
+        self._piece = 1 if space.body else max(1, POINTS // (space.samples * (space.frames or 1) * space.grid.size))
+        self._shapes = bool(space.body or set(space.variables) & set(space.schema.fields))
         drawn = space.draw(SCREENED * starts, seed)
         with torch.no_grad():
             cost, limits = map(torch.cat, zip(*map(self._scores, drawn.split(self._piece)), strict=True))
@@ -45,7 +48,7 @@ class Search:
         self._scale = float(_spread(cost[fine, None]))
         self._scales = _spread(limits[fine])
         if self._shapes:  # a given field may itself be unfamiliar, which no design can mend
-            self._allowed[-1] = 1.1 * limits[fine, -1].quantile(0.25).clamp(min=0)
+            self._allowed[-1] = 1.1 * limits[fine, -1].quantile(0 if space.body else 0.25).clamp(min=0)
         region = self._shapes + space.excess(drawn).shape[1]
         self._scales[len(self._scales) - region :] = 1  # the region's limits are shares already
         merit = cost / self._scale + ((limits - self._allowed) / self._scales).clamp(min=0).sum(dim=1)
@@ -53,30 +56,40 @@ class Search:
 
     def predicted(self, cases: Values) -> Values:
         """The corrected outputs, as (design, sample, ...)."""
-        outputs = self.space.predicted(self.surrogate, _flat(cases), check=False)
-        shape = (-1, self.space.samples)
-        return {k: widened(v.cpu()).unflatten(0, shape) + self.correction.get(k, 0) for k, v in outputs.items()}
+        return self.answered(cases)[0]
 
-    def _novelty(self, cases: Values) -> Tensor:
-        """Of each sample, and of every pass of a rollout."""
-        surrogate, arguments = self.surrogate, self.space.arguments(_flat(cases))
+    def answered(self, cases: Values, check: bool = False) -> tuple[Values, Tensor]:
+        """The same, and each design's greatest novelty in any sample and pass, as a share of what is allowed."""
+        schema, questions = self.space.schema, [(None, self.space.arguments(_flat(cases)))]
+        found = self.surrogate.answer(questions, self._read, check, bool(schema.history) or schema.ahead > 1)
+        found = {name: widened(values.cpu()).unflatten(0, (-1, self.space.samples)) for name, values in found.items()}
+        novelty = found.pop(NOVELTY).flatten(1).amax(dim=1)
+        return {name: values + self.correction.get(name, 0) for name, values in found.items()}, novelty
 
-        def share(batch: Batch, number: int) -> Values:
-            return {"share": surrogate.coverage.outside(probed(surrogate.operator, batch))[:, None]}
-
-        return surrogate.answer(arguments, share, False, bool(surrogate.schema.history))["share"].cpu()
+    def _read(self, batch: Batch, number: int, domain: Grid) -> Values:
+        operator, coverage, body = self.surrogate.operator, self.surrogate.coverage, self.space.body
+        novelty = torch.zeros(len(batch.like))
+        if self._shapes:
+            novelty = coverage.outside(probed(operator, batch)).cpu() / coverage.limit
+        if body:
+            novelty = novelty.maximum(body.strangeness(batch.nodes))
+        outputs = {
+            name: outward(*moved(variable, batch.outputs[name], batch, domain, None, ()), True)
+            for name, variable in batch.schema.outputs.items()
+        }
+        return outputs | {NOVELTY: novelty[:, None]}
 
     def cost(self, values: Values, objective: Tensor) -> Tensor:
-        return objective + sum(self.space.variables[name].penalty(each) for name, each in values.items())
+        return objective + sum(each.penalty(values[name]) for name, each in self.space.variables.items())
 
     def _scores(self, place: Tensor) -> Scores:
         space = self.space
         cases = space.cases(values := space.values(place))
-        objective, constraints = self.goal(cases | self.predicted(cases))
+        outputs, novelty = self.answered(cases)
+        objective, constraints = self.goal(cases | outputs)
         limits = [constraints, space.excess(place)]
         if self._shapes:
-            novelty = self._novelty(cases).reshape(len(place), -1)
-            limits.append(novelty.amax(dim=1, keepdim=True) / self.surrogate.coverage.limit - 1)
+            limits.append(novelty[:, None] - 1)
         return Scores(self.cost(values, objective), torch.cat(limits, dim=1))
 
     def descend(self, starts: Tensor, steps: int, rate: float) -> Tensor:

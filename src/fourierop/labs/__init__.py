@@ -12,4 +12,6 @@ LABS = {
     "damper": "damper",
     "foundation": "foundation",
     "heater": "heater",
+    "void": "void",
+    "bracket": "bracket",
 }

@@ -32,16 +32,16 @@ class Routes:
         now = time.perf_counter()
         self.seconds[stage], self._since = now - self._since, now
 
+    @property
+    def stages(self) -> str:
+        return ", ".join(f"{stage} {spent:.1f} s" for stage, spent in self.seconds.items())
+
     def present(self, objective: str, design: Design, runs: int, direct: Direct, more: Mapping[str, float]) -> None:
         """`runs` were solved for training. `more` holds the objective of designs to compare with."""
         lab, calls, seconds = self.lab, runs + design.solver_calls, sum(self.seconds.values())
         ours = {"objective": design.solved, "solver_calls": calls, "seconds": seconds, "stages": self.seconds}
-        checked = [
-            {key: getattr(each, key) for key in ("predicted", "solved", "disagreement")} for each in design.rounds
-        ]
         theirs = {key: getattr(direct, key) for key in ("objective", "solver_calls", "seconds")}
-        lab.surrogate = design.surrogate
-        lab.figures |= {"surrogate": ours | {"checks": checked}, "direct": theirs, "compared": dict(more)}
+        lab.figures |= {"surrogate": ours, "direct": theirs, "compared": dict(more)}
 
         routes = [
             ["route", f"{objective}, by the solver", "solver calls", "seconds"],
@@ -49,18 +49,26 @@ class Routes:
             ["on the solver itself", f"{direct.objective:.4g}", str(direct.solver_calls), f"{direct.seconds:.1f}"],
             *([label, f"{value:.4g}", "", ""] for label, value in more.items()),
         ]
-        stages = ", ".join(f"{stage} {spent:.1f} s" for stage, spent in self.seconds.items())
-        notes = [f"The surrogate's route: {stages}. The direct one: {direct.method}."]
-        if design.at_edge:
-            notes.append(f"The search stopped at the edge of what training covered in: {', '.join(design.at_edge)}.")
-        rounds = checks(design)
-        lab.say("\n".join([*account(design.surrogate.summary), table(rounds), table(routes), *notes]))
-
+        note = f"The surrogate's route: {self.stages}. The direct one: {direct.method}."
         cards = {f"{objective}, by the solver": f"{design.solved:.4g}", "by the surrogate": f"{design.predicted:.4g}"}
         lab.page.cards(cards | {"by optimising the solver itself": f"{direct.objective:.4g}"})
-        lab.page.heading("Two routes to a design").table(routes).text(*notes)
+        lab.page.heading("Two routes to a design").table(routes).text(note)
+        self.confirm(design, [table(routes), note])
+        lab.page.heading("The design")
+
+    def confirm(self, design: Design, results: list[str]) -> None:
+        """Keep the refined model, and show its training and the solver's checks. The `results` are printed last."""
+        lab, rounds = self.lab, checks(design)
+        lab.surrogate = design.surrogate
+        lab.figures.setdefault("surrogate", {})["checks"] = [
+            {key: getattr(each, key) for key in ("predicted", "solved", "disagreement")} for each in design.rounds
+        ]
+        edge = [f"The search stopped at the edge of what training covered in: {', '.join(design.at_edge)}."]
+        edge *= bool(design.at_edge)
+        lab.say("\n".join([*account(design.surrogate.summary), table(rounds), *results, *edge]))
         lab.page.heading("The solver's checks").table(rounds)
-        lab.page.text("While the outputs differ by more than 1%, the surrogate is refined and the search goes on.")
+        lab.page.text(
+            "While the outputs differ by more than 1%, the surrogate is refined and the search goes on.", *edge
+        )
         lab.page.heading("Training").text(*account(design.surrogate.summary))
         sections.training(lab.page, {"model": design.surrogate.summary})
-        lab.page.heading("The design")
