@@ -47,7 +47,7 @@ def test_shuffling_rows_columns_and_files_keeps_each_runs_parameters(column, lab
 @pytest.mark.parametrize(("column", "label"), LABELS)
 def test_missing_and_stray_runs_are_named(column, label):
     study(column, label, range(1, 13), [*range(1, 7), *range(8, 14)])
-    with pytest.raises(fo.InputError, match=r"7 \(row 7 of doe.csv\).*run_13.csv"):
+    with pytest.raises(fo.InputError, match=r"7(.csv)? \(row 7 of doe.csv\).*run_13.csv"):
         fo.read(["doe.csv", "run_*.csv"], outputs="T", params="p")
 
 

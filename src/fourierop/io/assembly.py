@@ -70,9 +70,7 @@ def _on_meshes(chosen: Chosen, arrangement: OnMeshes, views: dict[str, View]) ->
         runs = arrangement.each_run(field, view, faces.get(field.name)) if field.space else view.load()
         data[field.name] = np.asarray(runs) if shared else runs
     walls = walls_on_meshes(chosen.roles.walls)
-    return _Fields(
-        meshes[0] if shared else meshes, data, data.get(chosen.roles.mask or ""), walls, {}
-    )
+    return _Fields(meshes[0] if shared else meshes, data, data.get(chosen.roles.mask or ""), walls, {})
 
 
 def assemble(

@@ -172,20 +172,32 @@ def _candidates(one: Source, other: Source, chosen: Chosen) -> Iterator[tuple[st
             for form in (str, lambda text: Path(text).name) if len(entries) == len(table) else ():
                 keys: list[Keys] = [[*map(form, entries)], [form(file.path) for file in runs.counts]]
                 yield f"the column {name!r}", keys[side], keys[1 - side], False
+
+    def by_column(mentioned: bool) -> Iterator[tuple[str, Keys, Keys, bool]]:
+        """The columns whose names the other side's labels mention, as "nu_0.1" does, or else the rest."""
+        for side, each in enumerate(columns):
+            if not (across := names[1 - side]):
+                continue
+            theirs = _keys(across)
+            # A parameter's levels may be 1, 2, 3 … without being the runs' numbers.
+            counting = {*theirs} <= {(float(n),) for n in range(len(across) + 2)}
+            for name, entries in each.items():
+                wanted = mentioned == (name.lower() in patterns.tokens(across[0]))
+                if wanted and (mentioned or not (counting and name in params)):
+                    pair = [_keys(entries), theirs]
+                    yield f"the column {name!r}", pair[side], pair[1 - side], False
+
+    yield from by_column(mentioned=True)
     if names[0] and names[1]:
-        stated = bool(one.own_labels or other.own_labels)
         yield "their labels", names[0], names[1], False
-        yield "their labels", patterns.varying(names[0]), patterns.varying(names[1]), stated
-    for side, each in enumerate(columns):
-        for name, entries in each.items():
-            if across := names[1 - side]:
-                keys = [[tuple(map(_rounded, key)) for key in patterns.varying(texts)] for texts in (entries, across)]
-                counting = {*keys[1]} <= {(float(n),) for n in range(len(across) + 2)}
-                # A parameter's levels may be 1, 2, 3 … without being the runs' numbers.
-                if name not in params or not counting or name.lower() in patterns.tokens(across[0]):
-                    yield f"the column {name!r}", keys[side], keys[1 - side], False
-            if side == 0 and name in columns[1]:
-                yield f"the column {name!r}", [*map(_rounded, entries)], [*map(_rounded, columns[1][name])], False
+        yield "their labels", _keys(names[0]), _keys(names[1]), bool(one.own_labels or other.own_labels)
+    yield from by_column(mentioned=False)
+    for name in (name for name in columns[0] if name in columns[1]):
+        yield f"the column {name!r}", [*map(_rounded, columns[0][name])], [*map(_rounded, columns[1][name])], False
+
+
+def _keys(labels: Sequence[str]) -> Keys:
+    return [tuple(map(_rounded, key)) for key in patterns.varying(labels)]
 
 
 def _rounded(token: patterns.Token) -> patterns.Token:
@@ -204,8 +216,11 @@ def _matched(one: Source, other: Source, chosen: Chosen) -> tuple[list[int] | No
         # Keys that mostly agree are the runs' names, so the others are missing or stray.
         if 2 * len(keys & places.keys()) > min(len(keys), len(places)) and (distinct or sure):
             _refuse(one, other, ours, theirs)
-    if len(one) > 1 and (one.own_labels or other.own_labels) and (names := one.names) and (others := other.names):
-        _refuse(one, other, names, others)
+    if len(one) > 1 and (names := one.names) and (others := other.names):
+        if {*_keys(names)} & {*_keys(others)}:
+            _refuse(one, other, _keys(names), _keys(others))
+        if one.own_labels or other.own_labels:
+            _refuse(one, other, names, others)
     return None, ""
 
 

@@ -71,7 +71,9 @@ def read(
     trained = None if like is None else Trained(like)
     given_axes, values = flags.axes(axes), dict(values or {})
     columns = trained.grid.names if trained else flags.space_in(given_axes)
-    needs_runs = not trained or solved is not False or bool(trained.schema.fields or (trained.on_meshes and not trained.mesh))
+    needs_runs = (
+        not trained or solved is not False or bool(trained.schema.fields or (trained.on_meshes and not trained.mesh))
+    )
     files = open_files(paths, columns, rename, follow=needs_runs)
     if not files and not trained:
         raise InputError("Give at least one data file.")
