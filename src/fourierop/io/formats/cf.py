@@ -88,7 +88,7 @@ def _texts(variable: xarray.Variable) -> list[str]:
 def _attributes(kind: str, variable: xarray.Variable) -> dict[str, Any]:
     attributes, code = dict(variable.attrs), variable.dtype.str[1:]
     if kind == "NetCDF":
-        attributes.setdefault("_FillValue", _FLOAT_FILL if code in ("f4", "f8") else _DEFAULT_FILLS.get(code, []))
+        attributes.setdefault("_FillValue", _FLOAT_FILL if code in ("f4", "f8") else _DEFAULT_FILLS.get(code, np.nan))
     elif np.all(attributes.get("_FillValue") == 0):  # Zarr's default, which marks nothing as missing
         del attributes["_FillValue"]
     return attributes

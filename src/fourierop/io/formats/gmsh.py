@@ -192,4 +192,9 @@ def _view(body: bytes, size: str | None) -> tuple[str, float, int, np.ndarray, n
         *lines, body = body.split(b"\n", int(count))
         tags.append([line.decode(errors="replace").strip().strip('"') for line in lines])
     step, width, rows = map(int, tags[2][:3])
-    return [*tags[0], "values"][0], float([*tags[1], step][0]), step, *_Numbers(body, size).rows(rows, width)
+    return (
+        [*tags[0], "values"][0],
+        float(tags[1][0] if tags[1] else step),
+        step,
+        *_Numbers(body, size).rows(rows, width),
+    )

@@ -50,8 +50,8 @@ def gathered(file: Contents, root: h5py.File) -> Contents:
             times = [np.ravel(root[name].attrs[key])[0] for name in members] if key else members.values()
             framed[tuple(map(float, times))].append(stem)
     if len(framed) == 1:
-        ((times, names),) = framed.items()
-        as_frames(file, names, times)
+        numbers, names = framed.popitem()
+        as_frames(file, names, numbers)
     return file
 
 

@@ -29,7 +29,7 @@ def frames(path: Path) -> Iterator[dict[str, Any]]:
         reader = _reader(whole)
         times = list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
         for step, time in enumerate(times or [None]):
-            if len(times) > 1:
+            if len(times) > 1 and isinstance(reader, pv.TimeReader):
                 reader.set_active_time_point(step)
             yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
 
@@ -80,7 +80,7 @@ def _blocks(data: Any, name: str) -> Iterator[dict[str, Any]]:
         for part in data:
             yield from _blocks(part, name)
     elif data is not None and data.GetNumberOfPoints():
-        block = {"name": name, "numbers": _arrays(data.GetFieldData())}
+        block: dict[str, Any] = {"name": name, "numbers": _arrays(data.GetFieldData())}
         if lines := _lines(data):
             block["lines"] = lines
         else:
