@@ -32,7 +32,7 @@ def locate(files: Sequence[Contents], wanted: Collection[str], given: Mapping[st
         for name, stored in file.arrays.items():
             if stored.axes is None and not named:
                 file.arrays[name] = replace(stored, axes=_layout(stored.shape, points.shape[1], file))
-        fields = [stored for name in wanted if (stored := file.find(name))]
+        fields = [each for name in wanted if (each := file.find(name))]
         if any({POINT, CELL} & {*(named if s.axes is None else s.axes)} for s in fields):
             file.points, file.mesh, file.units = points, source.mesh, source.units | file.units
         elif file is source and (file.mesh or not fields):

@@ -60,8 +60,8 @@ def open_files(paths: Paths, space: Sequence[str] = (), rename: Any = None, foll
                     each.add(key, Stored.of(float(captured[key])))
                 files.append(each)
     given_names = {Path(file.path).name for file in files}
-    for path in [path for table in files for path in _named_in(table, given_names)] if follow else ():
-        file = _open(path, space)
+    for named in [path for table in files for path in _named_in(table, given_names)] if follow else ():
+        file = _open(named, space)
         files += file.sections or [file]
     names = flags.renames(rename)
     if absent := [name for name in names if not any(file.find(name) or name in file.texts for file in files)]:
