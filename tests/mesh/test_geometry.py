@@ -4,7 +4,7 @@ import torch
 from scipy.spatial import ConvexHull, Delaunay
 
 from fourierop import InputError, Mesh
-from fourierop.mesh.geometry import FAR, NEAR, feature_count, geometry, indices, spread
+from fourierop.mesh.geometry import CLOSE, FAR, NEAR, feature_count, geometry, indices, spread
 
 
 def boxed(mesh, *args, **options):
@@ -20,6 +20,8 @@ def round_error(mesh, hole=None):
     distance, normal = np.abs(radius - np.abs(wall)), np.sign(wall) * way / (radius + 1e-12)
     near, far, curvature = np.exp(-distance / NEAR), np.exp(-distance / FAR), (mesh.dimension - 1) / wall
     exact = np.c_[4 * distance, near, normal * near, normal * far, np.arcsinh(curvature / 4) * near]
+    close, bend, (i, j) = np.exp(-distance / CLOSE), np.arcsinh(curvature / 4), np.triu_indices(mesh.dimension)
+    exact = np.c_[exact, close, normal * close, bend * close, bend * far, normal[:, i] * normal[:, j] * near]
     return np.sqrt(mesh.weights() @ (boxed(mesh)["features"].numpy() - exact) ** 2)
 
 

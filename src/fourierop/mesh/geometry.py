@@ -17,14 +17,15 @@ from fourierop.mesh.mesh import CELLS, Mesh
 from fourierop.mesh.nearest import NUDGE, TINY, closest, nearest
 from fourierop.mesh.topology import CHUNK
 
-NEAR, FAR = 0.04, 0.15  # the features' lengths of decay, in lengths of the box's longest side
+CLOSE, NEAR, FAR = 0.012, 0.04, 0.15  # the features' lengths of decay, in lengths of the box's longest side
 NOWHERE = 1.0  # the distance to a wall that does not exist
 
 
 def feature_count(
     dimension: int, surface: bool, boundaries: Collection[str] = (), regions: Collection[str] = ()
 ) -> int:
-    return 3 + 2 * dimension + surface * (dimension + 1) + 2 * len(boundaries) + len(regions)
+    of_walls = 6 + 3 * dimension + dimension * (dimension + 1) // 2
+    return of_walls + surface * (dimension + 1) + 2 * len(boundaries) + len(regions)
 
 
 def geometry(
@@ -42,7 +43,7 @@ def geometry(
     areas or lengths), and "areas" are shares of its boundary. "distance:NAME" is the distance to each of `boundaries`.
     "weights:PART" are the quadrature weights of each of `parts`, and "weights:" those of the nodes.
 
-    "features" hold the nearest wall's distance, a decay with it, its outward normal under two decays and its curvature;
+    "features" hold the nearest wall's distance, and its outward normal and curvature under three decays with it;
     a surface's own normal and curvature; each boundary's distance and decay; and each region's share.
     """
     low, sides = np.asarray(low, np.float64).copy(), np.asarray(high, np.float64) - np.asarray(low, np.float64)
@@ -177,7 +178,7 @@ def _wall_features(mesh: Mesh, nodes: Tensor, points: Tensor) -> list[Tensor]:
     topology, walls = mesh.topology, mesh.topology.walls
     distance, corners, weights = _distance(nodes, points, walls, topology.boundary)
     if not len(walls):
-        return [4 * distance, points.new_zeros(len(points), 2 + 2 * mesh.dimension)]
+        return [4 * distance, points.new_zeros(len(points), feature_count(mesh.dimension, False) - 1)]
     if mesh.surface or topology.rank == 1:  # an edge or an end faces away from its cell
         away, along = nodes[walls[:, 0]] - _on_cells(mesh, nodes)[topology.owners], nodes[walls[:, -1]]
         along = unit(along - nodes[walls[:, 0]])
@@ -186,5 +187,8 @@ def _wall_features(mesh: Mesh, nodes: Tensor, points: Tensor) -> list[Tensor]:
         outward = normals(nodes, walls)
     wall = (smoothed(nodes, walls, outward)[corners] * weights[..., None]).sum(0)
     normal, curvature = wall[:, :-1], torch.asinh(wall[:, -1:] / 4)
-    near, far = torch.exp(-distance / NEAR), torch.exp(-distance / FAR)
-    return [4 * distance, near, normal * near, normal * far, curvature * near]
+    close, near, far = (torch.exp(-distance / length) for length in (CLOSE, NEAR, FAR))
+    i, j = torch.triu_indices(mesh.dimension, mesh.dimension)
+    products = normal[:, i] * normal[:, j] * near  # which, unlike the normal, agree on both sides of a thin wall
+    first = [4 * distance, near, normal * near, normal * far, curvature * near]
+    return [*first, close, normal * close, curvature * close, curvature * far, products]

@@ -4,29 +4,35 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from fourierop.grid import Grid
-from fourierop.layers.conditioning import Steering
 from fourierop.layers.modes import Pairing
+from fourierop.layers.products import linear
 from fourierop.layers.spectral import SpectralWeights, gate
-from fourierop.models.skeleton import Skeleton
+from fourierop.models.network import Seen
+from fourierop.models.skeleton import Skeleton, dense
 
-MODES = {1: 16, 2: 6, 3: 4}  # on each axis, by the number of axes
 MEASURES = 2  # the last channels: each point's share of the boundary, and of the volume
+TOTAL = 0.4  # of each measure over a usual mesh; more makes the first steps unsteady
+LEAST_SPREAD = 0.05  # a channel that hardly varied in training is magnified no more for it
 
 
 class MeshFNO(Skeleton):
-    """Synthesis is the cosines of a box at the nodes, and analysis their transpose times the nodes' volumes.
+    """Layers v ← v + gelu(K v + W v), where K integrates over the volume and along the boundary.
 
-    A second integral runs along the boundary. The input's last channels are each point's place in the box, from −1 to
-    1 on each axis of `modes`, and its two measures.
+    Synthesis is the cosines of a box at the nodes, and analysis their transpose times the nodes' measures. The input's
+    last channels are each point's place in the box, from −1 to 1 on each axis of `modes`, and its two measures.
     """
 
     kind = "mesh"
     takes_basis = takes_linear_part = takes_coarse_grids = False
-    takes_scattered_points = True
+    takes_scattered_points = residual = True
+    centres: Tensor
+    factors: Tensor
 
     def __init__(
         self,
@@ -42,36 +48,57 @@ class MeshFNO(Skeleton):
     ) -> None:
         settings = {"modes": tuple(modes), "width": width, "depth": depth, "projection": projection}
         super().__init__(grid, in_channels, out_channels, scalars, **settings)
-        pairing = Pairing([math.prod(modes)], [False])
+        self.wavenumbers = within_ellipse(modes)
+        pairing = Pairing([len(self.wavenumbers)], [False])
         self.build(pairing, lambda: SpectralWeights(pairing, width))
-        self.along_walls = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(depth))
+        self.register_buffer("centres", torch.zeros(in_channels))
+        self.register_buffer("factors", torch.ones(in_channels))
 
     @classmethod
     def preferences(cls, grid: Grid, usual: dict[str, Any]) -> dict[str, Any]:
-        chosen = {"modes": MODES[getattr(grid, "dimension", 2)], "width": 48, "depth": 5, "batch": 4}
-        return super().preferences(grid, usual) | chosen | {"learning_rate": usual["learning_rate"] / 2}
+        return super().preferences(grid, usual) | {"depth": 5, "batch": 4}
+
+    def start_from(self, seen: Seen) -> None:
+        """Standardise the channels, and scale the measures: a thin part fills little of its box."""
+        values, measures = seen.fields[..., :-MEASURES], seen.fields[..., -MEASURES:]
+        spread, self.centres[:-MEASURES] = torch.std_mean(values[measures[..., -1] > 0], dim=0, correction=0)
+        totals = measures.sum(1).mean(0)
+        self.factors.copy_(torch.cat([1 / spread.clamp(min=LEAST_SPREAD), torch.where(totals > 0, TOTAL / totals, 1)]))
 
     def layers(self, x: Tensor, scalars: Tensor | None, grid: Grid) -> Tensor:
-        modes = self.settings["modes"]
-        places, areas, volumes = x[..., -MEASURES - len(modes) :].split([len(modes), 1, 1], dim=-1)
-        basis = cosines(places, modes)
-        analysis = torch.cat([basis * volumes, basis * areas], dim=-1).mT
-
-        def integral(layer: int, v: Tensor, steer: Steering) -> Tensor:
-            inside, along = (analysis @ v).chunk(2, dim=1)
-            amplitudes = (inside + along @ self.along_walls[layer].weight.T.to(v.dtype)).transpose(0, 1)[:, None]
-            amplitudes = amplitudes if steer.modes is None else gate(amplitudes, steer.modes)
-            return basis @ self.spectral[layer](amplitudes)[:, 0].transpose(0, 1)
-
+        dtype, steering = x.dtype, self.steering(scalars, x)
+        basis = waves(x[..., -MEASURES - self.wavenumbers.shape[1] : -MEASURES], self.wavenumbers)
+        x = (x - self.centres.to(dtype)) * self.factors.to(dtype)
+        analysis = (basis * x[..., -MEASURES:].sum(-1, keepdim=True)).mT
         # The measures shrink as a mesh is refined, so they must not be read as values.
-        return self.stack(nn.functional.pad(x[..., :-MEASURES], (0, MEASURES)), scalars, integral)
+        x, lift = self.folded(functional.pad(x[..., :-MEASURES], (0, MEASURES)))
+        v = functional.gelu(linear(x, *steering[0].affine(lift.to(dtype), x.new_zeros(len(lift)), 1)))
+        for layer, (spectral, pointwise, steer) in enumerate(zip(self.spectral, self.pointwise, steering, strict=True)):
+            assert isinstance(pointwise, nn.Linear)
+            amplitudes = (analysis @ v).transpose(0, 1)[:, None]
+            amplitudes = spectral(amplitudes if steer.modes is None else gate(amplitudes, steer.modes))
+            affine = pointwise.weight.to(dtype), pointwise.bias.to(dtype)
+            local = linear(v, *(steer.affine(*affine, 1) if layer else affine))
+            v = v + functional.gelu(torch.baddbmm(local, basis, amplitudes[:, 0].transpose(0, 1)))
+        return dense(self.output, functional.gelu(dense(self.hidden, v)))
+
+
+def within_ellipse(modes: Sequence[int]) -> np.ndarray:
+    """(mode, axis): the wavenumbers below `modes`, without the corners, which cost much and resolve little."""
+    every = np.indices(modes).reshape(len(modes), -1).T
+    return every[np.square(every / np.subtract(modes, 0.5)).sum(1) <= 1]
 
 
 def cosines(places: Tensor, modes: Sequence[int]) -> Tensor:
-    """(sample, point, mode), each of mean square 1 over the box."""
-    basis = torch.ones_like(places[..., :1])
-    for axis, count in enumerate(modes):
-        k = torch.arange(count, dtype=places.dtype, device=places.device)
-        line = (math.pi / 2 * (places[..., axis, None] + 1) * k).cos() * torch.where(k > 0, math.sqrt(2), 1)
-        basis = (basis[..., None] * line[..., None, :]).flatten(-2)
+    """`waves` with every wavenumber below `modes`."""
+    return waves(places, np.indices(modes).reshape(len(modes), -1).T)
+
+
+def waves(places: Tensor, wavenumbers: np.ndarray) -> Tensor:
+    """(sample, point, mode): products of cosines, each of mean square 1 over the box."""
+    basis = places.new_ones(())
+    for axis, own in enumerate(wavenumbers.T):
+        k = np.arange(own.max() + 1)
+        line = ((places[..., axis, None] + 1) * places.new_tensor(math.pi / 2 * k)).cos()
+        basis = basis * (line @ places.new_tensor((k[:, None] == own) * np.where(own, math.sqrt(2), 1)))
     return basis

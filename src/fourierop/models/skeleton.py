@@ -17,6 +17,8 @@ from fourierop.models.network import Network, Seen
 class Skeleton(Network):
     """A pointwise lift, layers v ← gelu(K v + W v) with no activation after the last, and a two-layer projection."""
 
+    residual = False  # whether a layer adds to its input, and so passes it on whatever its weights
+
     @classmethod
     def sized(
         cls, grid: Grid, in_channels: int, out_channels: int, scalars: int, seen: Seen | None = None, **size: Any
@@ -26,7 +28,7 @@ class Skeleton(Network):
             grid, in_channels, out_channels, scalars, seen, projection=max(32, size["width"]), **size
         )
         for name, weight in network.pointwise.named_parameters():
-            if name.endswith("weight"):
+            if name.endswith("weight") and not cls.residual:
                 weight.detach().diagonal().add_(1)
         return network
 

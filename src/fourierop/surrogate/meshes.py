@@ -1,6 +1,7 @@
 """Meshes in batches: their geometry as a model sees it, and their values on all of a model's points."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,25 +11,40 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import POINT, Axis, Grid
+from fourierop.memory import memory_limit
 from fourierop.mesh.geometry import geometry, spread
 from fourierop.mesh.mesh import Mesh
 from fourierop.schema import Enclosure, Variable
 
 FAR_OFF = 2.5  # times a model's size, or that much smaller: a mesh in another unit
+KEPT_SHARE = 0.25  # of the memory, for the geometry of all meshes
+LARGE = 10_000  # nodes; a smaller mesh's geometry is not worth counting
+MEASURES = ("volumes", "areas", "weights")  # how the keys of quadrature weights start
 
 _known: WeakKeyDictionary[Mesh, dict[Enclosure, dict[str, Tensor]]] = WeakKeyDictionary()
 
 
 def nodes_of(mesh: Mesh, enclosure: Enclosure) -> dict[str, Tensor]:
-    """`Batch.nodes` of one sample. It is kept while the mesh lives, unless gradients flow through it."""
+    """`Batch.nodes` of one sample. It is kept while the mesh lives and there is room, unless it has gradients."""
     kept = {} if mesh.tensor is not None else _known.setdefault(mesh, {})
     if enclosure not in kept:
         require_inside(mesh, enclosure)
+        if mesh.size > LARGE:
+            _make_room()
         with torch.inference_mode(False):
             box, names = (np.array(enclosure.low), np.array(enclosure.high)), (enclosure.boundaries, enclosure.regions)
             found = geometry(mesh, *box, *names, enclosure.centres, enclosure.parts)
             kept[enclosure] = {key: values[None, None] for key, values in found.items()}
     return kept[enclosure]
+
+
+def _make_room() -> None:
+    """The newest go first: training visits its meshes in turn, so dropping the oldest would leave none to reuse."""
+    room = KEPT_SHARE * memory_limit()
+    for kept in list(_known.values()):
+        room -= sum(values.nbytes for nodes in kept.values() for values in nodes.values())
+        if room < 0:
+            kept.clear()
 
 
 def require_inside(mesh: Grid, enclosure: Enclosure) -> None:
@@ -79,10 +95,9 @@ def on_mesh(batch: Batch, mesh: Mesh, device: torch.device, samples: int) -> Bat
 
 def padded(batches: Sequence[Batch]) -> Batch:
     """As one, where the shorter ones repeat their first point, with no weight."""
-    size = max(batch.grid.size for batch in batches)
-    parts = []
+    size, parts = max(batch.grid.size for batch in batches), []
     for batch in batches:
-        places = torch.arange(size, device=batch.like.device)[None]
+        places = torch.arange(size, device=batch.like.device)
         real = places < batch.grid.size
         parts.append(picked(batch, places * real, real) if size > batch.grid.size else batch)
 
@@ -97,19 +112,16 @@ def padded(batches: Sequence[Batch]) -> Batch:
 
 
 def picked(batch: Batch, points: Tensor, factors: Tensor) -> Batch:
-    """On these points, (sample or 1, point), with their quadrature weights times these factors."""
+    """On these points, with their quadrature weights times these factors."""
 
     def pick(values: Tensor) -> Tensor:
-        return values if values.shape[2] == 1 else values.take_along_dim(points[:, None, :, None], dim=2)
+        return values if values.shape[2] == 1 else values.index_select(2, points)
 
-    batch = batch.map_points(pick)
-    measures = {
-        key: v * factors[:, None, :, None]
-        for key, v in batch.nodes.items()
-        if key.startswith(("volumes", "areas", "weights"))
-    }
-    return batch._replace(grid=numbered(points.shape[1]), nodes=batch.nodes | measures)
+    batch, factors = batch.map_points(pick), factors[:, None]
+    measures = {key: values * factors for key, values in batch.nodes.items() if key.startswith(MEASURES)}
+    return batch._replace(grid=numbered(len(points)), nodes=batch.nodes | measures)
 
 
+@lru_cache(4096)
 def numbered(points: int) -> Grid:
     return Grid(**{POINT: Axis(points)})

@@ -4,10 +4,13 @@ import math
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from fourierop.bases import default_basis
 from fourierop.data.spectrum import is_smooth, suggest_modes
 from fourierop.layers.modes import each_axis
 from fourierop.models.network import Network
+from fourierop.schema import Enclosure
 from fourierop.training.budget import DEFAULT_SECONDS, Budget
 from fourierop.training.examples import Examples
 from fourierop.training.recipe import Recipe, Stepping
@@ -16,11 +19,13 @@ BATCH_POINTS = 8192  # below this, a step on a CPU costs hardly less
 # Seconds for each 64² points, from which a wider network repays its slower steps. Never a measured speed, so that
 # the same call builds the same network anywhere.
 WIDER_FROM = (100.0, 1000.0)
+WIDER_ON_MESHES = 45.0  # seconds; a step on a subset of the nodes costs the same on any mesh
+BOX_MODES = {1: 16, 2: 7, 3: 5}  # on each side of a cube about the meshes, by the number of axes
 
 
 def completed(recipe: Recipe, examples: Examples, budget: Budget, kind: type[Network], physics: bool) -> Recipe:
     """Fill in what the user left open. `position` and `linear` wait for the least-squares fit."""
-    grid = examples.grid
+    grid, box = examples.grid, examples.schema.enclosure
     bases: tuple[str, ...] = each_axis(grid, "basis", recipe.basis or [kind.basis_for(axis) for axis in grid])
     classes = 2 ** bases.count("mixed")
     if not recipe.basis and (recipe.width or 0) % classes:  # the channels could not take turns
@@ -28,7 +33,7 @@ def completed(recipe: Recipe, examples: Examples, budget: Budget, kind: type[Net
     slopes = not (grid.scattered or physics or recipe.loss == "mse") and is_smooth(examples.data)
     chosen: dict[str, Any] = {
         "basis": bases,
-        "modes": recipe.modes or (None if examples.schema.enclosure else _modes(examples, bases)),
+        "modes": recipe.modes or (_box_modes(box) if box else _modes(examples, bases)),
         "width": classes * math.ceil(_width(examples, budget) / classes),
         "depth": 4 if grid.ndim == 1 else 6,
         "learning_rate": 2e-2 if recipe.optimiser == "soap" else 5e-3,
@@ -47,7 +52,16 @@ def _modes(examples: Examples, bases: tuple[str, ...]) -> tuple[int, ...]:
     return suggest_modes(examples.data, own)
 
 
+def _box_modes(box: Enclosure) -> tuple[int, ...]:
+    """A longer side of the meshes' box has more."""
+    sides = np.subtract(box.high, box.low)
+    sides = np.maximum(sides / sides.max(), 1 / 8)
+    return tuple(round(BOX_MODES[len(sides)] * side / sides.prod() ** (1 / len(sides))) for side in sides)
+
+
 def _width(examples: Examples, budget: Budget) -> int:
+    if examples.schema.enclosure:
+        return 48 if (budget.seconds or DEFAULT_SECONDS) >= WIDER_ON_MESHES else 32
     if examples.grid.ndim == 1:
         return 32
     if budget.steps and not budget.seconds:

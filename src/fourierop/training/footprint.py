@@ -14,6 +14,7 @@ from fourierop.models import network_class
 from fourierop.models.network import Network
 from fourierop.training.job import Job
 from fourierop.training.team import Team
+from fourierop.training.thinning import MOST_POINTS
 
 BYTES_A_WEIGHT = 4 * 8  # itself, the best so far, its gradient, two moments, and the optimiser's temporaries
 UNCOUNTABLE = 1 << 56  # weights in a layer, where even the sizes of tensors on the meta device overflow
@@ -28,7 +29,8 @@ def require_room(job: Job, model: str | Network, team: Team) -> None:
     passes = (job.stepping.unroll or 1 if job.stepping else 1) + (job.equation is not None)
     cosines = (recipe.cosines or 0) * job.examples.schema.time
     stored = depth + 2 if team.device.type == "cpu" else 2 * depth + 8  # fields of that width, in one pass
-    need = 4 * batch * grid.size * width * stored * passes + BYTES_A_WEIGHT * _weights(job, model)
+    points = min(grid.size, MOST_POINTS) if job.examples.schema.enclosure and recipe.coarse else grid.size
+    need = 4 * batch * points * width * stored * passes + BYTES_A_WEIGHT * _weights(job, model)
     need += (16 * batch + BYTES_A_WEIGHT * width) * cosines  # the time's features, and the layer that reads them
     what = f"Training with batches of {batch} on {grid.shape} points at width {width} and depth {depth}"
     what += f", with {cosines} cosines of the time," * bool(cosines)

@@ -16,6 +16,7 @@ from fourierop.training.job import Job
 from fourierop.training.slopes import Slopes
 from fourierop.training.symmetries import Symmetries
 from fourierop.training.team import Team
+from fourierop.training.thinning import Thinning
 from fourierop.training.validation import Validation, Verdict
 
 EARLY_FRAMES = 8  # later in a rollout, chaos can hide that a model still improves
@@ -35,6 +36,7 @@ class Objective(nn.Module):
         coarse = CoarseGrid(operator, job)
         self.found = FoundSymmetries(operator, job, self.batch, coarse)
         self.choices: list[Choice] = [coarse, self.found, Slopes(operator, job)]
+        self.thinning = Thinning(examples, job.recipe)
         self.validation = Validation(examples, job.valid, quick=True)
         self.most_passes = examples.most_passes(job.train)
         self._epoch, self._batches = 0, self._shuffled(0)
@@ -44,7 +46,7 @@ class Objective(nn.Module):
         rng = np.random.default_rng([job.seed, 2, step])
         numbers = self._numbers(step)
         unroll = job.stepping.unroll or 1 if job.stepping and progress >= UNROLL_FROM else 1
-        example = job.examples.take(self.team.share(numbers), min(unroll, self.most_passes))
+        example = self.thinning.take(self.team.share(numbers), min(unroll, self.most_passes), rng, progress)
         for choice in self.choices:
             example = choice.change(example, rng, progress)
         example = self.symmetries(example, rng)
