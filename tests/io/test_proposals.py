@@ -82,6 +82,7 @@ def meshes(noise):
     for run in range(8):
         part = pv.PolyData(np.c_[noise(25 + run, 2), np.zeros(25 + run)]).delaunay_2d().cast_to_unstructured_grid()
         part["vm"] = part.points[:, 0] ** 2
+        part.cell_data["material"] = np.arange(part.n_cells) % 2 + 1
         part.save(f"run_{run}.vtu")
     return "run_*.vtu", "'run_*.vtu' --output vm --out"
 

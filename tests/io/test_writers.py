@@ -158,7 +158,7 @@ def test_meshes_come_back(same, suffix, sizes):
     assert back.labels.tolist() == LABELS
 
 
-def test_each_run_goes_onto_its_own_mesh_in_its_order():
+def test_each_run_goes_onto_its_own_mesh_in_its_order(same):
     meshes = [strip(size) for size in (3, 5, 4)]
     fo.write(meshed(meshes), "{sample}.vtu")
     fo.write(meshed(meshes), "d.csv")
@@ -172,6 +172,8 @@ def test_each_run_goes_onto_its_own_mesh_in_its_order():
         np.testing.assert_array_equal(file["p"][:3], [1, 2 + run, np.nan])
         np.testing.assert_allclose(nodes[nodes["sample"] == label][["x", "y", "z", "u"]], np.c_[file.points, file["u"]])
     np.testing.assert_allclose(cells.s, cells.x)
+    back = fo.read([f"{label}.vtu" for label in LABELS], inputs="p", outputs=["u", "s"], face={"p": "inlet"})
+    same(back, meshed(meshes))
 
 
 @pytest.mark.parametrize("path", ["d.nc", "d.csv", "d.xlsx", "{sample}.csv", "{sample}.pvd"])

@@ -133,9 +133,8 @@ def _read_as_guessed(paths: Paths, options: dict[str, Any], notes: list[str]) ->
     place = len(notes)
     try:
         partial = {} if {"axes", "face", "inputs"} & {*given} else partial_inputs(files, options)
-        dataset = read(
-            paths, **options | {"inputs": [n for n in flags.names(options.get("inputs")) if n not in partial]}
-        )
+        whole: dict[str, Any] = {"inputs": [n for n in flags.names(options.get("inputs")) if n not in partial]}
+        dataset = read(paths, **options | whole)
         found = [clue for name, stored in partial.items() if (clue := place_of(name, stored.load(), dataset))]
         if partial:
             for change, reason in found:

@@ -129,9 +129,13 @@ def _says(words: re.Pattern[str], name: str) -> bool:
 
 
 def _is_aside(name: str, file: Contents) -> bool:
-    """Coordinates, the numbers of runs and nodes, and arrays that are held back for a test."""
+    """Coordinates, the numbers of runs and nodes, a mesh's markers, and arrays that are held back for a test."""
     stored, short = file.arrays[name], name.rpartition("/")[2].lower().removesuffix("-coordinate")
     if stored.axes == (name,) or name in file.coordinates.values() or _NUMBERING.fullmatch(short):
+        return True
+    if file.mesh and any(
+        name in (each, each.rpartition("_")[0]) for each in (*file.mesh.boundaries, *file.mesh.regions)
+    ):
         return True
     if _LATER.search(name) and _LATER.sub("train", name) in file.arrays:
         return True

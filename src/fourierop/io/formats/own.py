@@ -106,7 +106,8 @@ class Section:
         """NetCDF's names for an array's axes. Those of one name have one length, and no field has such a name."""
         shape, array = self.arrays[name].shape, self.runs.arrays.get(name)
         if name not in self.axes:
-            return [POINT if name == f"{self.mesh}points" and not i else f"{name}_{i}" for i in range(len(shape))]
+            own = [f"{name.replace('.', '_')}_{i}" for i in range(len(shape))]
+            return [POINT, own[1]] if name == f"{self.mesh}points" else own
         names = {"channel": f"channel{shape[-1]}" if self._other_vectors(name) else "channel"}
         if self.time and "time" in self.axes[name]:
             whole = shape[self.axes[name].index("time")] == self.arrays[self.time].shape[-1]

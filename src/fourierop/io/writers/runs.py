@@ -73,7 +73,7 @@ class Runs:
             raise InputError(f"A file holds one array of each name, and {both.pop()!r} is taken. Rename one.")
         variables, faces = data.schema.inputs | data.schema.outputs, data.declarations()["face"]
         states = data.states if isinstance(data, Trajectories) else []
-        named = {"inputs": data.inputs, "outputs": data.outputs, "params": data.params}
+        named: dict[str, Mapping[str, Field]] = {"inputs": data.inputs, "outputs": data.outputs, "params": data.params}
         arrays = {
             name: Array(
                 values, data.axes_of(variables[name]), "trajectory" if name in states else role, faces.get(name)

@@ -69,6 +69,10 @@ class _Frames:
     def write(self, frame: int, path: Path) -> None:
         runs, domain = self.runs, self.runs.domains[0]
         shape = _shape(domain, self.suffix)
+        if isinstance(domain, Mesh):  # its named sets, as ones among zeros
+            for store, sets in ((shape.point_data, domain.boundaries), (shape.cell_data, domain.regions)):
+                for name in sorted(sets.keys() - runs.arrays.keys()):
+                    store[name] = np.bincount(sets[name], minlength=store.valid_array_len).astype(np.uint8)
         for name, array, values in _values(self):
             if "time" in array.axes:  # a schedule of intervals has nothing for the last frame
                 values = values[frame] if frame < len(values) else np.full(values.shape[1:], np.nan)
