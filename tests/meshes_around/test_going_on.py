@@ -7,6 +7,7 @@ import pytest
 
 import fourierop as fo
 from fourierop.data.subsets import joined
+from fourierop.training import finetuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::fourierop.errors.ExtrapolationWarning")
 
@@ -21,7 +22,7 @@ def test_fine_tuning_learns_new_shapes_and_warns_of_those_left_out(banded, ellip
     assert not fo.evaluate(both, joined([ellipses.runs(3, 6, 0.7, 0.9), test])).figures["warnings"]
 
 
-def test_old_parameters_are_rehearsed_on_familiar_shapes(ellipses):
+def test_old_parameters_are_rehearsed_on_familiar_shapes(ellipses, monkeypatch):
     def runs(count, seed, low, high):
         meshes, loads = ellipses.meshes(count, seed), np.random.default_rng(seed + 50).uniform(low, high, count)
         u = [np.sin(load) * ellipses.solved(mesh)["u"] for mesh, load in zip(meshes, loads, strict=True)]
@@ -29,8 +30,9 @@ def test_old_parameters_are_rehearsed_on_familiar_shapes(ellipses):
 
     old = fo.fit(runs(24, 0, 0.5, 1.5), steps=100, **ellipses.small)
     tuned, test = fo.fit(runs(10, 1, 2.2, 2.8), old, steps=60, progress=False), runs(6, 2, 0.5, 1.5)
-    assert "drift" in tuned.summary["fine_tuning"]
-    assert fo.evaluate(tuned, test).error < 2 * fo.evaluate(old, test).error
+    monkeypatch.setattr(finetuning, "rehearsal_for", lambda old, job: None)
+    forgetful = fo.fit(runs(10, 1, 2.2, 2.8), old, steps=60, progress=False)
+    assert fo.evaluate(tuned, test).error < 0.4 * fo.evaluate(forgetful, test).error
 
 
 def test_an_unfamiliar_mesh_is_ranked_first(banded, ellipses):

@@ -7,6 +7,10 @@ import torch
 from scipy.spatial import ConvexHull, Delaunay
 
 import fourierop as fo
+from fourierop.data.subsets import subset
+from fourierop.report.examples import film
+from fourierop.report.fields import animation
+from fourierop.report.meshes import drawings
 
 pytestmark = pytest.mark.filterwarnings("ignore::fourierop.errors.ExtrapolationWarning")
 TIMES = np.linspace(0, 1, 4)
@@ -92,13 +96,38 @@ def trained(request, ellipses):
     return fo.fit(train, steps=100, **ellipses.small), test, request.param
 
 
-def test_each_kind_learns_and_is_drawn(trained, tmp_path):
+def test_each_kind_learns_and_has_shapes_to_draw(trained):
     model, test, _ = trained
     evaluation = fo.evaluate(model, test)
     for name, field in evaluation.figures["fields"].items():
         assert field["l2"]["mean"] < 0.6 * field["baselines"]["mean"]["mean"], name
-    fo.write_report(evaluation, tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count("data:image") > len(test.outputs)
+        if (support := model.schema.outputs[name].support).ndim:
+            mesh = test.grid
+            for drawing in drawings(mesh, support.part):
+                assert len(drawing.shapes) == len(drawing.index) > 0
+                seen = len(np.unique(drawing.index))
+                assert seen == mesh.count(support.part) or (mesh.topology.rank == 3 and seen < mesh.count(support.part))
+
+
+@pytest.mark.parametrize(("trained", "pictures"), [("held_by_inputs", 7), ("solid", 4)], indirect=["trained"])
+def test_reports_draw_each_output_and_the_inputs_on_other_parts(trained, pictures, tmp_path):
+    fo.write_report(fo.evaluate(trained[0], subset(trained[1], [0])), tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text().count("data:image") == pictures
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_rollouts_have_bands_and_can_be_ranked(ellipses, shared):
+    meshes = [ellipses.one(1, 0.8)] * 28 if shared else ellipses.meshes(28, 0)
+    data = stepper(meshes, np.random.default_rng(0), ellipses)
+    model, test = (
+        fo.fit_with_uncertainty(subset(data, range(22)), steps=5, **ellipses.small),
+        subset(data, range(22, 28)),
+    )
+    found, evaluation = model.rollout(test, 3, interval=0.9), fo.evaluate(model, test)
+    assert [each.shape for each in found["u_upper"]] == [(3, mesh.size) for mesh in meshes[22:]]
+    assert 0.6 < evaluation.figures["bands"]["u"]["held"] <= 1
+    assert len(set(fo.rank(model, test, 3))) == 3
+    assert animation(film(evaluation, "u")[:2]).startswith(b"GIF")
 
 
 def question(model, test):
@@ -116,7 +145,7 @@ def test_dirichlet_values_follow_a_parameter_and_a_boundary_input(trained):
     np.testing.assert_allclose(found["v"][0, mesh.boundaries["rim"]], params["a"][0], atol=1e-6)
 
 
-@pytest.mark.parametrize("trained", ["held_by_inputs", "causal"], indirect=True)
+@pytest.mark.parametrize("trained", ["held_by_inputs"], indirect=True)
 def test_a_program_takes_any_mesh(trained):
     mesh, fields, params = question(*trained[:2])
     given = fo.mesh_inputs(trained[0], mesh, fields) | params

@@ -34,7 +34,7 @@ def unsolved(data: Dataset) -> Dataset:
 
 
 def case_of(one: Dataset) -> dict[str, Any]:
-    """Copies of the first sample's inputs, parameters, "time" and "mask", as a solver may work in place; and its "mesh"."""
+    """The first sample's "mesh", inputs, parameters, "time" and "mask". Copies, as a solver may work in place."""
     one, first = unsolved(one), np.zeros(1, int)
     more = {name: values for name, values in (("time", one.time), ("mask", one.mask)) if values is not None}
     case = {name: values[first][0] for name, values in {**one.inputs, **one.params, **more}.items()}

@@ -10,7 +10,7 @@ SIDES = {"": (-60.0, 28.0), ", from the other side": (120.0, -28.0)}  # azimuth 
 
 
 class Drawing(NamedTuple):
-    """Each of the `shapes`, (shape, corner, axis), has the values that its row of `index` picks. They are in drawing order."""
+    """`shapes` are (shape, corner, axis), and their rows of `index` pick their values. Far ones come first."""
 
     names: list[str]
     shapes: np.ndarray

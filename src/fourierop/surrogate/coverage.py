@@ -89,7 +89,7 @@ class Coverage:
         coarser = (self.fewest_nodes / counts) ** (1 / max(1, len(low) - batch.schema.enclosure.surface))
         beyond, remote = torch.maximum(low - lows, highs - high).amax(dim=1), self.remoteness(batch).cpu()
         checks = {
-            "outline": (remote, 1, "has an unfamiliar shape: it is {:.1f} times as far from training's as is usual."),
+            "outline": (remote, 1, "has an unfamiliar shape: its distance from training's is {:.2f} times the limit."),
             "box": (beyond, 0, "leaves the box about the training meshes, by {:.1%} of that box's side."),
             "coarse": (coarser, COARSER, "is about {:.1f} times as coarse as the coarsest in training. Refine it."),
         }

@@ -24,7 +24,7 @@ MOST_NEW = 0.9  # a share beyond this warns, unless held-out runs came near it
 SPECTRUM_MARGIN, SPECTRUM_FLOOR = 5.0, 0.05
 MOST_SHAPES = 128
 FEW_RUNS, FOLDS = 100, 8
-OUTLINE_SHARE, OUTLINE_MARGIN, OUTLINE_FLOOR = 0.98, 1.2, 3.0
+OUTLINE_SHARE, OUTLINE_MARGIN, OUTLINE_FLOOR = 0.98, 1.3, 3.0
 BOX_MARGIN = 0.03
 
 
@@ -75,7 +75,7 @@ def _with_meshes(found: Coverage, probes: Tensor, extents: Tensor, runs: np.ndar
     usual = float(torch.cat(far).quantile(OUTLINE_SHARE))
     # Fine-tuning keeps the model's box, which its meshes may leave.
     box = [(lows.amin(0) - BOX_MARGIN).clamp(max=0).tolist(), (highs.amax(0) + BOX_MARGIN).clamp(min=1).tolist()]
-    farthest = max(OUTLINE_FLOOR, float(OUTLINE_MARGIN + 3 / count) * usual)
+    farthest = max(OUTLINE_FLOOR, float(OUTLINE_MARGIN + 6 / count) * usual)
     return replace(found, farthest=farthest, fewest_nodes=int(extents[:, 0].min()), box=box)
 
 

@@ -153,7 +153,7 @@ def _errors(
 
 
 def _picked(kept: Tensor, count: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """An index into (example, point, channel) for up to about `count` points of each example, drawn by their weights."""
+    """An index into (example, point, channel) for up to about `count` points of each example, drawn by weight."""
     if kept.dtype == torch.bool:
         cells = kept.flatten(1).cpu().numpy()
         return np.nonzero(cells & (rng.random(cells.shape) < count / cells.shape[1]))
