@@ -4,6 +4,19 @@ import pytest
 import fourierop as fo
 
 
+@pytest.fixture(scope="session", autouse=True)
+def network_by_default():
+    """A Gaussian process would beat the tests' barely trained networks, and so hide them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fourierop.training.blend.BY_DEFAULT", False)
+        yield
+
+
+@pytest.fixture
+def true_defaults(monkeypatch):
+    monkeypatch.setattr("fourierop.training.blend.BY_DEFAULT", True)
+
+
 @pytest.fixture(scope="session")
 def tiny_fit():
     """`fit` on the CPU with a very small network. Keywords that name a field of `Recipe` go there."""

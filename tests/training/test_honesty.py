@@ -24,6 +24,7 @@ def first(**wanted):
     # Only a budget in seconds lets `fit` skip the network, which a linear problem tempts it to do.
     [("linear", {"seconds": 1}), ("strongly nonlinear", {"steps": 100})],
 )
+@pytest.mark.usefixtures("true_defaults")
 def test_the_true_error_is_near_the_reported_one_or_the_user_is_warned(kind, strength, budget):
     verdict = honesty.judge(replace(first(kind=kind, strength=strength), budget=budget))
     assert verdict.within(honesty.HONEST), str(verdict)

@@ -25,7 +25,7 @@ class LaplaceOperator(Skeleton):
     """
 
     kind = "laplace"
-    takes_basis = takes_linear_part = False
+    takes_basis = takes_linear_part = takes_closed_form = False
     takes_coarse_grids = False  # coarsening would smear later inputs into earlier ones
 
     def __init__(

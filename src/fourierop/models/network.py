@@ -31,6 +31,7 @@ class Network(nn.Module):
 
     kind: ClassVar[str]
     takes_linear_part = True  # false where one beside it would break a promise, such as causality
+    takes_closed_form = True  # false where a Gaussian process beside it would do so
     takes_coarse_grids = True  # whether training gains from starting on them
     takes_scattered_points: ClassVar[bool] = False
     takes_basis: ClassVar[bool] = True

@@ -26,6 +26,9 @@ class Decoder:
     persistent: bool = False  # a time stepper that starts from its last frame
     conserved: bool = False
     layer: float = LAYER
+    extreme: tuple[str, int] | None = (
+        None  # for a number that is a field's greatest or least value: the field, and 1 or −1
+    )
 
     def base(self, batch: Batch) -> Tensor | float:
         if self.walls:
@@ -63,6 +66,14 @@ class Decoder:
         room = batch.masked(self._fade(batch, values))
         lost, nowhere = latest - values, Support.nowhere(batch.grid)
         return values + room * (head(nowhere, lost, batch) / head(nowhere, room, batch).clamp(min=1e-30))
+
+
+def extreme(batch: Batch, field: str, sign: int) -> Tensor:
+    """An output's greatest value, or with −1 its least, in the shape of a number."""
+    values = sign * batch.outputs[field]
+    if (counted := batch.on(field).counted(values)) is not None:
+        values = torch.where(counted, values, -torch.inf)
+    return sign * values.amax(tuple(range(2, values.ndim)), keepdim=True)
 
 
 def head(support: Support, values: Tensor, batch: Batch) -> Tensor:

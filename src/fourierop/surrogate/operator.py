@@ -1,6 +1,7 @@
 """The whole differentiable model, from physical inputs to physical outputs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -15,14 +16,15 @@ from fourierop.models.network import Network
 from fourierop.physics.envelope import Envelope, coordinate_names
 from fourierop.physics.walls import Wall
 from fourierop.schema import Schema
-from fourierop.surrogate.decoder import Decoder, head
+from fourierop.surrogate.decoder import Decoder, extreme, head
 from fourierop.surrogate.encoder import Encoder, Span
 from fourierop.surrogate.linear import LinearPart
+from fourierop.surrogate.process import GaussianProcess
 from fourierop.surrogate.scale import Scale
 
 
 class Operator(nn.Module):
-    """Encoder, then a linear part and a network side by side, then a decoder for each output. Either may be absent."""
+    """Encoder, then any of a linear part, a Gaussian process and a network side by side, then each output's decoder."""
 
     def __init__(
         self,
@@ -31,10 +33,11 @@ class Operator(nn.Module):
         decoders: Mapping[str, Decoder],
         linear: LinearPart | None = None,
         network: Network | None = None,
+        process: GaussianProcess | None = None,
     ) -> None:
         super().__init__()
         self.grid, self.encoder, self.schema, self.decoders = grid, encoder, encoder.schema, dict(decoders)
-        self.linear, self.network = linear, network
+        self.linear, self.network, self.process = linear, network, process
         names = [*coordinate_names(self.schema, grid), *["t"] * self.schema.time, *self.schema.params]
         self.envelopes = {name: Envelope(d.envelope, names) for name, d in decoders.items() if d.envelope is not None}
         self.widths = [len(decoder.scale.size) for decoder in decoders.values()]
@@ -47,7 +50,7 @@ class Operator(nn.Module):
     def forward(self, batch: Batch) -> Batch:
         """One pass: the batch with its outputs, which have `ahead` frames."""
         bases, fields, units = self.encode(batch)
-        linear = self._linear(fields, units, batch.grid)
+        linear = self._closed_form(fields, units, batch.grid)
         learned = None
         if self.network is not None:
             learned = self.network(*self.encoder.for_network(batch, fields, units), batch.grid).to(fields.dtype)
@@ -55,13 +58,17 @@ class Operator(nn.Module):
             linear = fields.new_zeros(*fields.shape[:-1], self.schema.out_channels)
         return batch._replace(outputs=self.decode(batch, bases, linear, learned))
 
-    def _linear(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor | None:
-        if self.linear is None:
-            return None
-        if not torch.is_autocast_enabled(fields.device.type):
-            return self.linear(fields, units, grid)
-        with torch.autocast(fields.device.type, enabled=False):  # bfloat16's rounding would exceed what it leaves
-            return self.linear(fields, units, grid)
+    def _closed_form(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor | None:
+        parts = [part for part in (self.linear, self.process) if part is not None]
+        # bfloat16's rounding would exceed what they leave.
+        exact = (
+            torch.autocast(fields.device.type, enabled=False)
+            if torch.is_autocast_enabled(fields.device.type)
+            else nullcontext()
+        )
+        with exact:
+            answers = [part(fields, units, grid) for part in parts]
+        return sum(answers[1:], answers[0]) if answers else None
 
     def encode(self, batch: Batch) -> tuple[dict[str, Tensor | float], Tensor, Tensor | None]:
         """Each output's base, the standardised fields, and the scalars within their spans."""
@@ -83,6 +90,9 @@ class Operator(nn.Module):
             part = head(schema.outputs[name].support, part, batch)
             latest = batch.inputs[name][:, -1:] if name in schema.states else None
             outputs[name] = decoder.physical(part.double() if double else part, bases[name], latest, batch)
+        for name, decoder in self.decoders.items():
+            if decoder.extreme:
+                outputs[name] = extreme(batch._replace(outputs=outputs), *decoder.extreme)
         return outputs
 
     def split(self, channels: Tensor) -> dict[str, Tensor]:
@@ -109,6 +119,7 @@ class Operator(nn.Module):
             "encoder": asdict(self.encoder),
             "decoders": {name: asdict(decoder) for name, decoder in self.decoders.items()},
             "linear": None if self.linear is None else self.linear.settings,
+            "process": None if self.process is None else self.process.settings,
             "network": None if self.network is None else {"kind": self.network.kind, **self.network.settings},
         }
 
@@ -124,7 +135,8 @@ class Operator(nn.Module):
         linear = settings["linear"] and LinearPart(grid, **settings["linear"])
         arguments = dict(settings["network"] or {})
         network = network_class(arguments.pop("kind"))(grid, **arguments) if arguments else None
-        return cls(grid, Encoder(**said | parts), decoders, linear, network)
+        process = settings.get("process") and GaussianProcess(grid, **settings["process"])
+        return cls(grid, Encoder(**said | parts), decoders, linear, network, process)
 
 
 def channels_of(outputs: Sequence[Tensor], grid: Grid) -> Tensor:

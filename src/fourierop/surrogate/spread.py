@@ -68,6 +68,8 @@ class Laplace(nn.Module):
             leverage = drawn.square().mean(dim=(1, 3), keepdim=True).sqrt()
             for residual in self.residuals.split(1, dim=2):
                 variance = variance + linear.synthesised(plan, (leverage * residual).flatten(1, 2)) ** 2 / DRAWS
+        if operator.process is not None:
+            variance = variance + operator.process.deviation(fields, units, batch.grid).to(variance.dtype) ** 2
         return variance.sqrt()
 
     def settings(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -41,6 +41,14 @@ BLOWN_UP = 1e3  # times the size of the training fields
 BEYOND = 4  # times the length of the rollouts that validation saw
 
 
+class Fold(NamedTuple):
+    """A model like the final one, the examples that it was fitted to, and those that it can be judged on."""
+
+    operator: Operator
+    seen: np.ndarray
+    held_out: np.ndarray
+
+
 @dataclass(eq=False, repr=False)
 class Surrogate:
     """What `fit` returns and `load` reads.
@@ -58,6 +66,7 @@ class Surrogate:
     mask: Tensor | None = None
     bands: Bands | None = None
     mesh: Mesh | None = None
+    folds: list[Fold] = field(default_factory=list)  # where `fit` ended on all the runs; they are not saved
     _replay: Replay = field(default_factory=Replay, init=False)
 
     @property
@@ -288,6 +297,10 @@ class Surrogate:
             size = 8 * arguments.grid.size * self.operator.network.settings.get("width", 1)
             require_memory(
                 f"One field of shape {arguments.grid.shape}", size, "Give coarser inputs, and refine by `at`."
+            )
+        if self.operator.process is not None and self.mesh is not None and arguments.grid != self.mesh:
+            raise InputError(
+                "This model holds for its training mesh only. Leave the mesh out, and give points by `at`."
             )
         mask = self.mask_for(arguments.grid) if arguments.mask is None else None
         return arguments.batches(self.operator.anchor.device, mask)

@@ -1,5 +1,6 @@
 """An operator without weights: its normalisers, its ranges and its constraints."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ import torch
 from fourierop.errors import InputError
 from fourierop.models.network import Network
 from fourierop.physics import norms
-from fourierop.surrogate.decoder import Decoder
+from fourierop.surrogate.decoder import Decoder, extreme
 from fourierop.surrogate.encoder import Encoder, Span
 from fourierop.surrogate.meshes import numbered
 from fourierop.surrogate.operator import Operator
@@ -22,6 +23,7 @@ from fourierop.training.levels import distinct, scalar_values
 from fourierop.training.survey import Moments, survey
 
 COSINES = 12
+SAME = 1e-3  # of a number's scatter: the rounding of a table
 
 
 def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
@@ -58,6 +60,8 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     decoders = {
         name: Decoder(own[name], held[name], job.envelope.get(name), conserved=name in conserved) for name in own
     }
+    for name, found in _extremes(job).items():
+        decoders[name] = replace(decoders[name], extreme=found)
     for name in schema.states:
         example, decoder = next(examples.pieces(job.train[:256])), decoders[name]
         change = example.outputs[name][:, -1:] - example.inputs[name][:, -1:]
@@ -75,6 +79,20 @@ def ranges_of(job: Job, inputs: Mapping[str, Moments]) -> dict[str, Any]:
         "parameter": {name: [float(values.min()), float(values.max())] for name, values in params.items()},
         "time": {"time": _time_range(job)} if schema.time else {},
     }
+
+
+def _extremes(job: Job) -> dict[str, tuple[str, int]]:
+    """The numbers that equal a field's greatest or least value in every run. Read from it, the two never disagree."""
+    outputs, found = job.examples.schema.outputs, {}
+    plain = {name: each for name, each in outputs.items() if each.channels == 1}
+    numbers = [name for name, each in plain.items() if not each.support.ndim]
+    pieces = list(job.examples.pieces(job.train[:128])) if numbers else []
+    for name, field, sign in itertools.product(numbers, [k for k in plain if k not in numbers], (1, -1)):
+        values = torch.cat([each.outputs[name].flatten() for each in pieces]).double()
+        misses = torch.cat([extreme(each, field, sign).flatten() for each in pieces]) - values
+        if len(values) > 3 and misses.abs().max() < SAME * values.std():
+            found[name] = field, sign
+    return found
 
 
 def _time_range(job: Job) -> list[float]:

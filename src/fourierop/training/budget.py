@@ -29,6 +29,9 @@ class Budget:
             return self
         return Budget(DEFAULT_SECONDS, max(3000, 200 * steps_an_epoch))
 
+    def times(self, share: float) -> "Budget":
+        return Budget(self.seconds and share * self.seconds, self.steps and math.ceil(share * self.steps))
+
     def progress(self, step: int, elapsed: float, preparing: float) -> float:
         """The share that is spent, of what was left after `preparing` seconds."""
         timed = (elapsed - preparing) / max(self.seconds - preparing, 1e-9) if self.seconds else 0.0

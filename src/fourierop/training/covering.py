@@ -16,6 +16,7 @@ from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
 from fourierop.training.examples import Examples
+from fourierop.training.principal import principal
 
 FALSE_ALARMS = 2e-4  # aimed at, for each limit and sample
 FIELD_MARGIN, SCALAR_MARGIN = 0.05, 0.02  # the least, as shares of the range
@@ -156,10 +157,4 @@ def _margin(values: np.ndarray, runs: int) -> float:
 
 def _span(probes: Tensor) -> Tensor:
     """The mean, then the principal directions."""
-    mean = probes.mean(dim=0, keepdim=True)
-    centred = (probes - mean).double()
-    tall = len(centred) > centred.shape[1]
-    energies, vectors = torch.linalg.eigh(centred.T @ centred if tall else centred @ centred.T)
-    kept = (energies > (1e-8 * energies[-1:].sum()).clamp(min=1e-20)).nonzero()[-MOST_SHAPES:, 0]
-    directions = vectors[:, kept].T if tall else (vectors[:, kept] / energies[kept].sqrt()).T @ centred
-    return torch.cat([mean, directions.flip(0).to(mean.dtype)])
+    return torch.cat(principal(probes, MOST_SHAPES, 1e-4)[:2]).to(probes.dtype)

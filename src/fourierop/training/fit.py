@@ -18,15 +18,14 @@ from fourierop.models.mesh import MeshFNO
 from fourierop.models.network import Network
 from fourierop.physics.residual import Physics
 from fourierop.surrogate.surrogate import Surrogate
+from fourierop.training import blend, defaults, finetuning, finishing, provenance, resuming
 from fourierop.training import budget as budgets
-from fourierop.training import defaults, finetuning, provenance, resuming
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
 from fourierop.training.footprint import require_room
 from fourierop.training.formulation import schema_for
 from fourierop.training.initialisation import initialise
 from fourierop.training.job import Job
-from fourierop.training.judgement import judge
 from fourierop.training.levels import judge_levels
 from fourierop.training.recipe import Recipe, Stepping
 from fourierop.training.team import Team
@@ -108,8 +107,12 @@ def fit(
     described = resuming.described(job, model, budget, old)
 
     with torch.enable_grad(), team.on_device():
+        ending = None if old else finishing.share_of(budget, examples)
+        first = budget.times(1 - (ending or 0))
+        trainer: Trainer | None = None
         if begun:
-            trainer = begun.trainer(described, job, budget, team)
+            trainer = begun.trainer(described, job, first, team)
+            surrogate, job = trainer.surrogate, trainer.job
             del begun  # its tensors need not outlast the training
         else:
             with torch.no_grad():
@@ -117,22 +120,24 @@ def fit(
                     surrogate = finetuning.start(old, job)
                 else:
                     surrogate, job = initialise(job, copy.deepcopy(model), may_skip=steps is None)
-            surrogate.summary |= described | {
-                "runs": provenance.described(examples, train, valid, old.summary if old else None)
-            }
-            if surrogate.operator.network is None:
-                return _finished(_untrained(surrogate, budgets.clock() - started), job, old)
-            trainer = Trainer(surrogate, job, budget, team, started)
-        trainer.run(checkpoint, progress)
-        return _finished(trainer.surrogate, trainer.job, old)
+            surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
+        with torch.no_grad():
+            kriging = None if old or surrogate.operator.network is None else blend.kriging_for(surrogate, job)
+            if kriging and steps is None and trainer is None:
+                finishing.skip_network_if_exact(surrogate, kriging, job)
+        if surrogate.operator.network is None:
+            _untrained(surrogate, budgets.clock() - started)
+        else:
+            (trainer or Trainer(surrogate, job, first, team, started)).run(checkpoint, progress)
+        surrogate.to(team.device)
+        if old:
+            finetuning.settle(surrogate, old, job)
+        elif surrogate.operator.network is not None:
+            finishing.finish(surrogate, kriging, job, budget.times(ending) if ending else None, team)
+        return _finished(surrogate.to(team.device), job, old)
 
 
 def _finished(surrogate: Surrogate, job: Job, old: Surrogate | None) -> Surrogate:
-    surrogate.to(job.examples.device)
-    if old:
-        finetuning.settle(surrogate, old, job)
-    elif surrogate.operator.network is not None:
-        judge(surrogate, job.examples, job.train, job.valid)
     surrogate.operator.requires_grad_(False)
     # An equation is enforced between the frames, and at the parameters of its own cases.
     cases = job.equation and job.equation.physics.cases
@@ -161,7 +166,6 @@ def _require_sound(
         raise InputError("To resume, name the checkpoint.")
 
 
-def _untrained(surrogate: Surrogate, seconds: float) -> Surrogate:
+def _untrained(surrogate: Surrogate, seconds: float) -> None:
     done = {"steps": 0, "seconds": seconds, "recoveries": 0, "interrupted": False, "symmetries_found": [], "curve": []}
     surrogate.summary |= done
-    return surrogate

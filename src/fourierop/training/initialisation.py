@@ -56,6 +56,7 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     job, plain, ranges, regression = _leanest(job, model, summary)
     train, valid = regression.train, regression.valid
     linear, error, position = best_linear(job, regression, train)
+    _record_extremes(summary, plain)
     examples, recipe, grid = job.examples, job.recipe, job.examples.grid
     if position and examples.schema.fields and recipe.position is None:
         plan.record(summary, "position", True, "A fit that commutes with shifts leaves a pattern that stays put.")
@@ -106,6 +107,7 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
 def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any]) -> Surrogate:
     examples, data = job.examples, job.examples.data
     plain, ranges = bare(job, model)
+    _record_extremes(summary, plain)
     seen = sample(plain, examples, job.train, 64)
     encoder, network = _network(job, model, plain.encoder, seen)
     decoders = dict(plain.decoders)
@@ -154,6 +156,13 @@ def _leanest(job: Job, model: str | Network, summary: dict[str, Any]) -> Start:
                 plan.record(summary, name, needed, reason)
                 start = start if needed else lean
     return start
+
+
+def _record_extremes(summary: dict[str, Any], plain: Operator) -> None:
+    for name, decoder in plain.decoders.items():
+        if decoder.extreme:
+            which = f"the {'greatest' if decoder.extreme[1] > 0 else 'least'} value of {decoder.extreme[0]}"
+            plan.record(summary, f"output {name}", which, "It equals that in the runs, and is read from the field.")
 
 
 def _record_split(summary: dict[str, Any], job: Job) -> None:

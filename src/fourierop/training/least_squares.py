@@ -37,13 +37,14 @@ NOISY = 5.0
 
 
 class Sample(NamedTuple):
-    """Examples in standard units; `sizes` are what their errors are relative to."""
+    """Examples in standard units; `sizes` are what their errors are relative to, the mean of each output's."""
 
     fields: Tensor
     units: Tensor
     targets: Tensor
     sizes: Tensor
     kept: Tensor
+    each_size: Tensor
 
     def rows(self, index: Any) -> "Sample":
         return Sample(*(values[index] for values in self))
@@ -84,15 +85,16 @@ def sample_of(bare: Operator, batches: Iterable[Batch], grid: Grid) -> Sample:
     for example in map(one_pass, batches):
         _, fields, units = bare.encode(example)
         left = {name: example.masked(example.outputs[name] - given) for name, given in bare(example).outputs.items()}
+        left = {name: 0 * each if bare.decoders[name].extreme else each for name, each in left.items()}
         targets = bare.standardised(left, example.grid).float()
         kept = torch.ones_like(targets[..., :1], dtype=torch.bool)
         kept = kept if (counted := example.counted(kept[:, None])) is None else counted[:, 0]
         if example.grid != grid:
             fields, targets, share = (resample(each.float(), example.grid, grid) for each in (fields, targets, kept))
             kept = share > 0.5
-        sizes = torch.cat([loss.reference(bare, example, name) for name in left], dim=1).mean(dim=1)
+        sizes = torch.stack([loss.reference(bare, example, name).mean(dim=1) for name in left], dim=1).float()
         units = fields.new_zeros(len(fields), 0).double() if units is None else units
-        pieces.append((fields, units, torch.where(kept, targets, 0), sizes.float(), kept))
+        pieces.append((fields, units, torch.where(kept, targets, 0), sizes.mean(dim=1), kept, sizes))
     return Sample(*(torch.cat(each).cpu() for each in zip(*pieces, strict=True)))
 
 

@@ -16,4 +16,4 @@ def lines(summary: Mapping[str, Any]) -> list[str]:
         return ("no", "yes")[choice] if isinstance(choice, bool) else str(choice)
 
     plan = summary.get("plan", {})
-    return [f"{name.capitalize()}: {said(each['choice'])}. {each['reason']}" for name, each in plan.items()]
+    return [f"{name[0].upper() + name[1:]}: {said(each['choice'])}. {each['reason']}" for name, each in plan.items()]

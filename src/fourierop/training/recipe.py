@@ -20,6 +20,7 @@ class Recipe:
     normalise: bool = True
     position: bool | None = None  # channels that say where each point is; by default, where the data needs them
     linear: bool | None = None  # a least-squares linear part beside the network; by default, where it helps
+    gaussian_process: bool | None = None  # with the network or in its place; by default, where it helps
     scalars: str = "gates"  # time and parameters scale the modes, or are constant "channels"
     cosines: int | None = None  # time enters as cos(2π m t / period) for m = 1 … cosines
     period: float | None = None

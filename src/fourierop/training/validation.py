@@ -70,6 +70,16 @@ class Validation:
             found.append(torch.stack([loss.frame_errors(operator, example, guess, kind) for kind in kinds]).cpu())
         return torch.cat(found, dim=1).double().numpy()
 
+    @torch.no_grad()
+    def by_output(self, operator: Operator) -> dict[str, float]:
+        totals = dict.fromkeys(operator.decoders, 0.0)
+        for example in self.examples.pieces(self.numbers, self.passes):
+            guess = loss.predictions(operator, example)
+            for name, truth in example.outputs.items():
+                errors = loss.errors(operator, example._replace(outputs={name: truth}), guess)
+                totals[name] += float(errors.nan_to_num(BLOWN_UP).clamp(max=BLOWN_UP).sum()) / len(self.numbers)
+        return totals
+
     def __call__(self, operator: Operator) -> Verdict:
         errors = np.nan_to_num(self.errors(operator, self.numbers)[0], nan=BLOWN_UP).clip(max=BLOWN_UP)
         return Verdict(errors, self.examples.runs[self.numbers])

@@ -49,7 +49,7 @@ def _linear(spread: Laplace, part: LinearPart, train: Sample, left: Sample, exam
     gram = torch.zeros(wavevectors, unknowns, unknowns, dtype=torch.float64)
     plan, rng = part.modes.on(examples.grid, gram), torch.Generator().manual_seed(0)
     for rows in torch.arange(len(train.sizes)).split(max(16, (1 << 21) // (wavevectors * unknowns))):
-        fields, units, _, sizes, _ = train.rows(rows)
+        fields, units, _, sizes, *_ = train.rows(rows)
         design = part.design(plan, fields.double(), units) / sizes.repeat(part.pairing.parts)[:, None]
         gram.baddbmm_(design.mT, design)
     spread.probes.copy_(_root(gram, LINEAR_PRIOR) @ torch.randn(spread.probes.shape, generator=rng).double())
