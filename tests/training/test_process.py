@@ -43,7 +43,7 @@ def test_leaving_a_run_out_equals_fitting_without_it(kind):
     z, scores = (torch.rand(9, n, generator=rng, dtype=torch.float64) for n in (2, 3))
     runs, noise = np.array([0, 1, 0, 2, 2, 3, 0, 4, 1]), torch.full((9,), 1e-3, dtype=torch.float64)
     covariance = Kernel(kind, *torch.tensor([[1.0, 2.0], [0.5, 0.1], [1.0, 0.0]]).double())(z, z)
-    misses = left_out(covariance, noise, scores, _blocks(runs))
+    misses = left_out((covariance + noise.diag()).inverse(), scores, _blocks(runs))
     for run in range(5):
         out, rest = (np.flatnonzero(each) for each in (runs == run, runs != run))
         fitted = covariance[out][:, rest] @ torch.linalg.solve((covariance + noise.diag())[rest][:, rest], scores[rest])

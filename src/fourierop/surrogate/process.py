@@ -47,7 +47,7 @@ class Kernel(NamedTuple):
 
     def _warped(self, z: Tensor) -> Tensor:
         warps = torch.where(self.warps.abs() < 1e-4, 1e-4, self.warps)
-        return torch.where(self.warps == 0, z, ((warps * z.clamp(-1.5, 1.5)).exp() - 1) / warps)
+        return torch.where(self.warps == 0, z, ((warps * z).exp() - 1) / warps)
 
 
 class Regressor(nn.Module):
@@ -124,7 +124,7 @@ class GaussianProcess(nn.Module):
 
     def coordinates(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor:
         """(sample, coordinate) in float64, about zero and of order one."""
-        parts = [] if units is None else [units.double() - 0.5]
+        parts = [] if units is None else [(units.double() - 0.5).clamp(-1.5, 1.5)]
         groups = _moved(fields, grid, self.grid).split(self.sizes, dim=-1) if any(self.ranks) else ()
         for group, values in enumerate(groups):
             if self.ranks[group]:

@@ -1,6 +1,7 @@
 """A Gaussian process's kernel, lengths and noise, chosen by the error of each run when it is left out."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fourierop.surrogate.process import KERNELS, Kernel
 
 ITERATIONS = 30
 PRIOR = 0.5  # the weight of the distance from the start, for one run
+DOUBLED_GAP = 0.05  # the weight of a miss at a level that is left out, whose neighbours are twice as far
 HOPELESS = 0.5  # an error at which no other kernel is tried
 
 
@@ -38,7 +40,7 @@ class Trial(NamedTuple):
 def tuned(trial: Trial) -> Tuned:
     """The Matérn kernel is tuned first, and the others start from it."""
     count, blocks = int(trial.owners.max()) + 1, _blocks(trial.runs)
-    fields = count > trial.scalars
+    fields, gaps = count > trial.scalars, list(_inner_levels(trial))
     # Logarithms of each owner's rate and slope, each scalar's warp, and the noise's logarithm.
     start = np.array([0.0] * count + [-1.0] * count + [0.0] * trial.scalars + [-12.0])
     bounds = (
@@ -53,6 +55,9 @@ def tuned(trial: Trial) -> Tuned:
         warps = torch.nn.functional.pad(x[2 * count : -1] + 1e-9, (0, len(trial.owners) - trial.scalars))
         return Kernel(kind, x[:count].exp()[trial.owners], x[count : 2 * count].exp()[trial.owners], warps), x[-1].exp()
 
+    def missed(inverse: Tensor, blocks: Tensor) -> Tensor:
+        return (left_out(inverse, trial.scores, blocks).square().sum(1) + 1e-16).sqrt() / trial.sizes
+
     def search(kind: str, first: np.ndarray) -> tuple[float, np.ndarray, Tuned]:
         best: list[tuple[float, np.ndarray, Tuned]] = []
 
@@ -60,14 +65,12 @@ def tuned(trial: Trial) -> Tuned:
         def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
             x = torch.tensor(values, requires_grad=True, device="cpu")
             kernel, noise = read(kind, x)
-            misses = left_out(
-                kernel(trial.z, trial.z), noise_of(kernel, trial.z, trial.sizes, noise), trial.scores, blocks
-            )
-            errors = (misses.square().sum(1) + 1e-16).sqrt() / trial.sizes
+            inverse = inverse_of(kernel(trial.z, trial.z) + noise_of(kernel, trial.z, trial.sizes, noise).diag())
+            errors = missed(inverse, blocks)
             # Between the mean and the geometric mean, so that a few hard runs at the edges do not decide all.
-            total = 2 * errors.sqrt().mean().log() + PRIOR * ((x - x.new_tensor(start)) / widths).square().sum() / len(
-                blocks
-            )
+            total = errors.sqrt().mean().square()
+            total = total + sum(DOUBLED_GAP * missed(inverse, levels)[inner].mean() for levels, inner in gaps)
+            total = total.log() + PRIOR * ((x - x.new_tensor(start)) / widths).square().sum() / len(blocks)
             if not total.isfinite() or not (gradient := torch.autograd.grad(total, x)[0]).isfinite().all():
                 return 10.0, -np.eye(len(values))[-1]  # more noise mends a matrix that is not positive
             fixed = Kernel(kind, *(each.detach() for each in kernel[1:]))
@@ -95,12 +98,13 @@ def noise_of(kernel: Kernel, z: Tensor, sizes: Tensor, noise: Tensor | float) ->
     return kernel.own(z).mean() * (noise * (sizes / sizes.mean()).square() + 2e-15 * len(z))
 
 
-def left_out(covariance: Tensor, noise: Tensor, scores: Tensor, blocks: Tensor) -> Tensor:
-    """What each case is missed by when its run is left out. `blocks` lists each run's cases, padded with −1."""
-    factor, failed = torch.linalg.cholesky_ex(covariance + noise.diag())
-    if failed:
-        return scores * math.nan
-    inverse = torch.cholesky_inverse(factor)
+def inverse_of(covariance: Tensor) -> Tensor:
+    factor, failed = torch.linalg.cholesky_ex(covariance)
+    return covariance * math.nan if failed else torch.cholesky_inverse(factor)
+
+
+def left_out(inverse: Tensor, scores: Tensor, blocks: Tensor) -> Tensor:
+    """What each case is missed by when its block is left out. `blocks` lists each one's cases, padded with −1."""
     weights = inverse @ scores
     if blocks.shape[1] == 1:
         return weights / inverse.diagonal()[:, None]
@@ -108,6 +112,17 @@ def left_out(covariance: Tensor, noise: Tensor, scores: Tensor, blocks: Tensor) 
     own = torch.where(real[:, :, None] & real[:, None], inverse[blocks[:, :, None], blocks[:, None]], 0)
     solved = torch.linalg.solve_ex(own + torch.diag_embed(~real), weights[blocks] * real[..., None])[0]
     return solved[real][blocks[real].argsort()]
+
+
+def _inner_levels(trial: Trial) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each scalar whose values repeat: its levels as blocks, and the cases that are not on its first or last.
+
+    Other runs share those levels, so only leaving a level out shows what happens between them.
+    """
+    for column in trial.z[:, : trial.scalars].T:
+        levels, owners = np.unique(column.numpy().round(6), return_inverse=True)
+        if 3 <= len(levels) <= len(column) / 2:
+            yield _blocks(owners), torch.from_numpy((owners > 0) & (owners < len(levels) - 1))
 
 
 def _blocks(runs: np.ndarray) -> Tensor:
