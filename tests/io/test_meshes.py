@@ -221,6 +221,16 @@ def test_xdmf_series_as_fenics_writes_them(writer, path):
         assert _listed(file.mesh.boundaries) == {"walls": [1, 2, 4, 5], "walls_3": [1, 4], "walls_8": [2, 5]}
 
 
+def test_xdmf_without_times(hdf5):
+    hdf5("a.h5", {"points": POINTS, "cells": TRIANGLES, "u": U})
+    Path("a.xdmf").write_text(
+        '<Xdmf Version="3.0"><Domain><Grid Name="Grid"><Topology TopologyType="Triangle" NumberOfElements="4">'
+        f'{_item("/cells", "4 3", "Int")}</Topology><Geometry GeometryType="XYZ">{_item("/points", "6 3")}</Geometry>'
+        f'<Attribute Name="u" Center="Node">{_item("/u", "6")}</Attribute></Grid></Domain></Xdmf>'
+    )
+    np.testing.assert_equal(_read("a.xdmf")[1], {"u": U})
+
+
 def _gmsh(version, binary):
     """The strip, with sparse numbers for its nodes, and two steps of a view whose rows are in another order."""
     labels = [50, 7, 12, 3, 41, 9]

@@ -27,7 +27,7 @@ def frames(path: Path) -> Iterator[dict[str, Any]]:
     """The blocks at each of the file's times."""
     with _with_last_line_ended(path) as whole:
         reader = _reader(whole)
-        times = list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
+        times = list(reader.time_values or ()) if isinstance(reader, pv.TimeReader) else []
         for step, time in enumerate(times or [None]):
             if len(times) > 1 and isinstance(reader, pv.TimeReader):
                 reader.set_active_time_point(step)
