@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,11 +27,17 @@ def frames(path: Path) -> Iterator[dict[str, Any]]:
     """The blocks at each of the file's times."""
     with _with_last_line_ended(path) as whole:
         reader = _reader(whole)
-        times = list(reader.time_values or ()) if isinstance(reader, pv.TimeReader) else []
+        times = _times(reader)
         for step, time in enumerate(times or [None]):
             if len(times) > 1 and isinstance(reader, pv.TimeReader):
                 reader.set_active_time_point(step)
             yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
+
+
+def _times(reader: pv.BaseReader) -> list[float]:
+    with suppress(TypeError):  # which PyVista raises for an XDMF file without times
+        return list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
+    return []
 
 
 @contextmanager
