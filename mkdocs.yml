@@ -15,6 +15,7 @@ nav:
   - Labs: labs.md
   - Using it:
       - Your own data: data.md
+      - Mesh files and binary formats: binary-formats.md
       - boundaries.md
       - training.md
       - validation.md
