@@ -137,7 +137,8 @@ class Schema:
             for role in ("inputs", "outputs")
         }
         if box := said.get("enclosure"):
-            parts["enclosure"] = Enclosure(**{k: tuple(v) if isinstance(v, list) else v for k, v in box.items()})
+            own: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in box.items()}
+            parts["enclosure"] = Enclosure(**own)
         return cls(**{**said, **parts, "memory": tuple(said["memory"])})
 
 

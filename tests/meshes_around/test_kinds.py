@@ -104,8 +104,8 @@ def test_each_kind_learns_and_has_shapes_to_draw(trained):
         if (support := model.schema.outputs[name].support).ndim:
             mesh = test.grid
             for drawing in drawings(mesh, support.part):
-                assert len(drawing.shapes) == len(drawing.index) > 0
-                seen = len(np.unique(drawing.index))
+                assert len(drawing.shapes) == len(drawing.picks) > 0
+                seen = len(np.unique(drawing.picks))
                 assert seen == mesh.count(support.part) or (mesh.topology.rank == 3 and seen < mesh.count(support.part))
 
 

@@ -70,7 +70,7 @@ def for_model(model: object, data: Dataset) -> Dataset:
         for fields, variables in ((data.inputs, data.schema.inputs), (data.outputs, data.schema.outputs))
     )
     clouds = [Mesh(np.column_stack([inputs[name][run] for name in names])) for run in runs]
-    more = data.declarations() | {"labels": data.labels}
+    more: dict[str, Any] = data.declarations() | {"labels": data.labels}
     if isinstance(data, Trajectories):
         states = {name: outputs.pop(name) for name in data.states}
         found: Dataset = Trajectories(clouds, states, data.time, data.params, inputs=inputs, outputs=outputs, **more)

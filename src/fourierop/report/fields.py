@@ -222,7 +222,7 @@ def _cells(axes: Any, view: View, shown: np.ndarray, scale: dict[str, Any]) -> A
         edges: dict[str, Any] = (
             {"edgecolors": "face"} if view.names[0] else {"edgecolors": (0, 0, 0, min(0.4, 1500 / len(shapes)))}
         )
-        artist = PolyCollection(shapes, array=shown, linewidths=0.25, antialiased=True, **edges, **scale)
+        artist = PolyCollection(list(shapes), array=shown, linewidths=0.25, antialiased=True, **edges, **scale)
     axes.add_collection(artist)
     axes.autoscale_view()
     return artist

@@ -10,30 +10,30 @@ SIDES = {"": (-60.0, 28.0), ", from the other side": (120.0, -28.0)}  # azimuth 
 
 
 class Drawing(NamedTuple):
-    """`shapes` are (shape, corner, axis), and their rows of `index` pick their values. Far ones come first."""
+    """`shapes` are (shape, corner, axis), and their rows of `picks` number their values. Far ones come first."""
 
     names: list[str]
     shapes: np.ndarray
-    index: np.ndarray
+    picks: np.ndarray
     where: str = ""
 
 
 def drawings(mesh: Mesh, part: str | None) -> list[Drawing]:
     """Of values on the nodes (None), the "cells" or a boundary."""
-    corners, index = _shapes(mesh, part)
+    corners, picks = _shapes(mesh, part)
     if mesh.dimension == 1:
         places = mesh.centres[: mesh.cell_count] if part == CELLS else mesh.points[_nodes(mesh, part)]
         order = places[:, 0].argsort()[:, None]
         return [Drawing(["x"], places[order], order)]
     if mesh.dimension == 2:
-        return [Drawing(["x", "y"], corners, index)]
+        return [Drawing(["x", "y"], corners, picks)]
     found = []
     for where, angles in SIDES.items():
         around, up = np.radians(angles)
         eye = np.array([np.cos(around) * np.cos(up), np.sin(around) * np.cos(up), np.sin(up)])
         right = np.array([-np.sin(around), np.cos(around), 0])
         order = (corners.mean(axis=1) @ eye).argsort()
-        found.append(Drawing(["", ""], corners[order] @ np.c_[right, np.cross(eye, right)], index[order], where))
+        found.append(Drawing(["", ""], corners[order] @ np.c_[right, np.cross(eye, right)], picks[order], where))
     return found
 
 

@@ -87,9 +87,10 @@ class Arguments:
                     f"The model reads {schema.history} frame(s) from frame {start} on, and the data has {data.frames}."
                 )
             read, time = start + np.arange(schema.history), step
-            require_spacing(data.time[:, read], float(np.mean(schema.step if step is None else step)))
+            spacing = (schema.step or 1.0) if step is None else float(np.mean(step))
+            require_spacing(data.time[:, read], spacing)
             if schema.forcing:
-                require_spacing(data.time[:, start:], float(np.mean(schema.step if step is None else step)))
+                require_spacing(data.time[:, start:], spacing)
             for name in schema.states:
                 frames = [data.outputs[name][runs, np.full_like(runs, frame)] for frame in read]
                 given[name] = np.stack(frames, 1) if schema.history > 1 else frames[0]
@@ -131,14 +132,14 @@ class Arguments:
         schema, usual = self.schema, self.schema.step or 1.0
         if schema.history:
             step = _numbers("step", usual if time is None else time, 1)
-            if not schema.time and not np.allclose(as_field("step", step), usual, rtol=1e-3, atol=0):
+            if not schema.time and not np.allclose(np.asarray(as_field("step", step)), usual, rtol=1e-3, atol=0):
                 raise InputError(
                     f"This model steps by {usual:g} only. For other steps, train it with `strides` above 1."
                 )
             counts = np.arange(schema.history + self.steps, dtype=np.float64)
             return None, step[:, None] * (step.new_tensor(counts) if isinstance(step, Tensor) else counts)
         if schema.forcing:
-            given = None if time is None else np.atleast_2d(as_field("time", _numbers("time", time, 2)))
+            given = None if time is None else np.atleast_2d(np.asarray(as_field("time", _numbers("time", time, 2))))
             if given is not None:
                 require_spacing(given, usual)
             if not schema.memory:
@@ -208,7 +209,7 @@ def as_clouds(schema: Schema, inputs: Any, mask: Any) -> tuple[dict[str, Any], l
             raise InputError(
                 f"{name!r} has shape {tuple(inputs[name].shape)}: give {wanted} for each sample, on a first axis."
             )
-    kept = np.ones((1, points), bool) if mask is None else np.atleast_2d(as_field("mask", mask)) != 0
+    kept = np.ones((1, points), bool) if mask is None else np.atleast_2d(np.asarray(as_field("mask", mask))) != 0
     counts = {len(kept), *(len(inputs[name]) for name in names)}
     count = max(counts | {len(values) for values in inputs.values()}) if max(counts) > 1 else 1
     if kept.shape[1:] != (points,) or not counts <= {1, count}:

@@ -125,7 +125,7 @@ class Coverage:
                 if float(values.min()) < low or float(values.max()) > high:
                     place = np.unravel_index(np.maximum(low - values, values - high).argmax(), values.shape)
                     said = "{!r} is {:.6g} in sample {}, but training saw {:.6g} to {:.6g}.".format(
-                        name, values[place], batch.label(int(place[0])), *self.ranges[kind][name]
+                        name, float(values[place]), batch.label(int(place[0])), *self.ranges[kind][name]
                     )
                     found[kind, name] = float(max(low - values[place], values[place] - high)), said
         for name in self.intervals:

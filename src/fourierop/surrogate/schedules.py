@@ -27,8 +27,8 @@ def remembered(batch: Batch, frames: np.ndarray) -> Batch:
         fading = -1 / np.array(schema.memory)[:, None]
         means = -np.expm1(fading) * np.exp(fading * lags.clip(min=0)) * (lags >= 0)
         weights = np.concatenate([np.where(means > 1e-12, means, 0), lags == 0, lags == -1], 1)[:, : variable.reads]
-        weights = torch.as_tensor(weights, dtype=schedule.dtype, device=schedule.device)
-        read[name] = (weights @ schedule.flatten(2)).unflatten(2, schedule.shape[2:]) + variable.rest
+        mix = torch.as_tensor(weights, dtype=schedule.dtype, device=schedule.device)
+        read[name] = (mix @ schedule.flatten(2)).unflatten(2, schedule.shape[2:]) + variable.rest
     return batch._replace(inputs=batch.inputs | read) if read else batch
 
 

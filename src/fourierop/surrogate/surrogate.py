@@ -203,7 +203,8 @@ class Surrogate:
             return self._on_clouds(inputs, time, params, mask, *rollout)
         if isinstance(inputs, Dataset) and len(inputs.grids) > 1:
             for runs, part in by_grid(inputs):
-                questions.append((runs, arguments := self.arguments(part, time, params, mask, grid, *rollout)))
+                arguments = self.arguments(part, time, params, mask, cast(Grid | None, grid), *rollout)
+                questions.append((runs, arguments))
                 arguments.labels = runs if part.labels is None else part.labels
             return questions
         if not isinstance(grid, Sequence) or isinstance(grid, str):
@@ -341,8 +342,9 @@ class Surrogate:
             half = None if half is None else moved(variable, half, batch, domain, at, ())[1].abs()
             variable, values = moved(variable, values, batch, domain, at, self.operator.decoders[name].walls)
             results[name] = outward(variable, values, True)
-            for side, sign in () if half is None else (("lower", -1), ("upper", 1)):
-                bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
+            if half is not None:
+                for side, sign in (("lower", -1), ("upper", 1)):
+                    bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
         return results | bounds
 
     def save(self, path: PathLike) -> None:

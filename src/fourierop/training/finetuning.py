@@ -184,7 +184,7 @@ def _mask(old: Surrogate, job: Job) -> torch.Tensor | None:
     if old.mask is None or not len(runs):
         return old.mask
     shared = data.mask is not None and data.mask.shape[0] == 1
-    return old.mask if shared and np.array_equal(data.mask_of(runs[:1]), old.mask.cpu()) else None
+    return old.mask if shared and np.array_equal(np.asarray(data.mask_of(runs[:1])), old.mask.cpu()) else None
 
 
 def _samples(operator: Operator, job: Job) -> Sample:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from fourierop.errors import InputError
+from fourierop.mesh.mesh import Mesh
 from fourierop.models import network_class
 from fourierop.models.network import Network, Seen
 from fourierop.schema import Schema
@@ -115,10 +116,8 @@ def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any]) -> Surro
         if decoders[name].persistent:
             decoders[name] = replace(decoders[name], gain=float(left.square().mean().sqrt()) + 1e-12)
     summary |= {"linear_error": None, "linear_used": False, "position": True, "model": network.kind}
-    covered, shared = (
-        coverage(plain, examples, job.train, job.valid, ranges),
-        data.grid if len(data.grids) == 1 else None,
-    )
+    covered = coverage(plain, examples, job.train, job.valid, ranges)
+    shared = data.grid if len(data.grids) == 1 and isinstance(data.grid, Mesh) else None
     operator = Operator(plain.grid, encoder, decoders, None, network)
     return Surrogate(operator, covered, {"mean": plain}, summary, data.reading, mesh=shared)
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +65,7 @@ def _sketch(data: Dataset, field: Field, variable: Variable, *index: np.ndarray)
     cells, projection = _projection(math.prod(shape))
     first = len(shape) - len(variable.shape(data.grid.shape))  # of the axes of points
     for number, grid in enumerate(data.grids):
-        places = list(np.unravel_index(cells, shape)) if shape else []
+        places: list[Any] = list(np.unravel_index(cells, shape)) if shape else []
         for dim, (usual, own) in enumerate(variable.support.own(list(zip(data.grid, grid, strict=True))), first):
             if own != usual:
                 places[dim] = np.interp(usual.unit, own.unit, np.arange(own.points)).round().astype(int)[places[dim]]

@@ -32,7 +32,7 @@ def checksums(data: Dataset, schema: Schema) -> np.ndarray:
 
 def described(examples: Examples, train: np.ndarray, valid: np.ndarray, earlier: Summary | None) -> dict[str, Any]:
     """A summary's "runs", with those of the model that it went on from. Version 1 kept none, and so is not `traced`."""
-    before = {"trained": [], "validated": [], "traced": True} if earlier is None else runs_of(earlier)
+    before: dict[str, Any] = {"trained": [], "validated": [], "traced": True} if earlier is None else runs_of(earlier)
     sums = checksums(examples.data, examples.schema)[examples.table[:, 0]]
     trained = {*before["trained"], *sums[train].tolist()}
     validated = {*before["validated"], *sums[valid].tolist()} - trained

@@ -85,7 +85,7 @@ def _alike(one: Operator, other: Operator) -> bool:
         [n for s in (*each.encoder.scales.values(), *(d.scale for d in each.decoders.values())) for n in s.size]
         for each in (one, other)
     ]
-    return len(sizes[0]) == len(sizes[1]) and np.allclose(*sizes, rtol=1e-9, atol=0)
+    return len(sizes[0]) == len(sizes[1]) and np.allclose(sizes[0], sizes[1], rtol=1e-9, atol=0)
 
 
 def described(job: Job, model: str | Network, budget: budgets.Budget, old: Surrogate | None) -> dict[str, Any]:
@@ -133,7 +133,9 @@ def _checksum(data: Dataset) -> str:
     """Of every value. CRC-32 reads gigabytes a second, and no one is forging a data set."""
     crc = zlib.crc32(repr((data.grids, data.walls, data.symmetries, data.schema)).encode())
     for _, part in by_grid(data):
-        for field in (*part.inputs.values(), *part.outputs.values(), *part.params.values(), part.time, part.mask):
-            for rows in () if field is None else row_chunks(field):
+        crc = zlib.crc32(getattr(part.grid, "digest", b""), crc)  # a mesh's repr holds only its counts
+        fields = (*part.inputs.values(), *part.outputs.values(), *part.params.values(), part.time, part.mask)
+        for field in (each for each in fields if each is not None):
+            for rows in row_chunks(field):
                 crc = zlib.crc32(np.ascontiguousarray(field[rows]).data, crc)
     return f"{crc:08x}"

@@ -150,7 +150,7 @@ class Symmetries:
 
     def _part(self, text: str) -> tuple[str, slice]:
         """A variable's name, and the channels of the component that the text picks."""
-        parts = {}
+        parts: dict[str, tuple[str, slice]] = {}
         for name, variable in (self.schema.inputs | self.schema.outputs).items():
             size = 1 + variable.complex
             parts |= {f"{name}[{i}]": (name, slice(i * size, (i + 1) * size)) for i in range(variable.components)}
