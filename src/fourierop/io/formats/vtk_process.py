@@ -27,17 +27,19 @@ def frames(path: Path) -> Iterator[dict[str, Any]]:
     """The blocks at each of the file's times."""
     with _with_last_line_ended(path) as whole:
         reader = _reader(whole)
-        times = _times(reader)
+        times = list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
         for step, time in enumerate(times or [None]):
             if len(times) > 1 and isinstance(reader, pv.TimeReader):
                 reader.set_active_time_point(step)
             yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
 
 
-def _times(reader: pv.BaseReader) -> list[float]:
-    with suppress(TypeError):  # which PyVista raises for an XDMF file without times
-        return list(reader.time_values) if isinstance(reader, pv.TimeReader) else []
-    return []
+class _XdmfReader(pv.XdmfReader):
+    @property
+    def time_values(self) -> list[float]:
+        with suppress(TypeError):  # which PyVista raises for a file without times
+            return super().time_values
+        return [0.0]
 
 
 @contextmanager
@@ -74,8 +76,9 @@ def _reader(path: Path) -> pv.BaseReader:
             for number in range(source.GetNumberOfObjects(kind)):
                 source.SetObjectStatus(kind, number, 1)
         return exodus
-    aliases = {".xmf": ".xdmf", ".encas": ".case"}
-    return pv.get_reader(path, force_ext=aliases.get(path.suffix.lower()))
+    if path.suffix.lower() in (".xdmf", ".xmf"):
+        return _XdmfReader(path)
+    return pv.EnSightReader(path) if path.suffix.lower() == ".encas" else pv.get_reader(path)
 
 
 def _blocks(data: Any, name: str) -> Iterator[dict[str, Any]]:
