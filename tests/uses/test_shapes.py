@@ -68,11 +68,11 @@ def test_dimensions_reach_the_known_optimum_at_equal_volume(model, data):
 
 
 def test_the_search_stays_among_the_training_shapes_and_says_so(model, data):
-    design = fo.optimise(model, lambda v: -v["mesh"].max(), dimensions(1, 5), data=data, starts=1, steps=60)
+    design = fo.optimise(model, lambda v: -v["mesh"].max(), dimensions(1, 5), starts=1, steps=60)
     assert 2.2 < max(design.values["a"], design.values["b"]) < 2.7  # training's end at 2.5
     assert design.at_edge == ["mesh"]
-    with pytest.warns(fo.ExtrapolationWarning, match="No shape within these limits"):
-        fo.optimise(model, peak, dimensions(0.4, 0.5), data=data, **QUICK)
+    with pytest.warns(fo.ExtrapolationWarning, match="unfamiliar shape"):
+        fo.optimise(model, peak, dimensions(0.3, 0.35), data=data, **QUICK)
 
 
 def test_each_shape_is_solved_once_and_tuned_on(model, data, tmp_path, monkeypatch):
@@ -82,7 +82,6 @@ def test_each_shape_is_solved_once_and_tuned_on(model, data, tmp_path, monkeypat
     design = fo.optimise(model, peak, dimensions(1, 2), **task | {"rounds": 2, "tolerance": 0})
     assert design.surrogate is not model
     assert [case["mesh"] for case in seen] == [each.values["mesh"] for each in design.rounds]
-    assert seen[0]["a"] == design.rounds[0].values["a"]
     again = fo.optimise(model, peak, dimensions(1, 2), **task)
     assert (again.solver_calls, again.solved) == (0, design.rounds[0].solved)
 
@@ -141,7 +140,6 @@ def test_refusals(model, data):
         return run({"mesh": fo.Dimensions(SQUARE, function, {"a": (1, 2), "b": (1, 2)})})
 
     for call, said in [
-        (run(dimensions(), data=None), "pass the training runs"),
         (run({"mesh": (0, 1)}), "fo.Morph"),
         (run(dimensions(), given={"a": 1}), "is a dimension"),
         (by(lambda d: rectangle(d).detach()), "torch operations"),

@@ -7,19 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fourierop.data.dataset import Dataset
+from fourierop.batch import Batch
 from fourierop.design.morph import Morph
-from fourierop.design.variables import MARGIN, MOST_RUNS, Free, Number
+from fourierop.design.variables import Free, Number
 from fourierop.errors import InputError
 from fourierop.mesh.cells import measures
 from fourierop.mesh.mesh import Mesh
-from fourierop.surrogate.meshes import nodes_of
 from fourierop.surrogate.surrogate import Surrogate
 
-WAVES = {1: 16, 2: 8, 3: 5}  # cosines on each axis, whose integrals describe a shape
-RIDGE = 1e-3  # of the shapes' largest variance: what two meshes of one shape may differ by
-MAIN = 0.03  # of that variance: a principal component with more keeps to its range in training
-MOST_NODES = 1 << 20  # of the training meshes that are compared with
+TRUSTED = 0.8  # of the distance at which `predict` warns: about that of the oddest training shapes
+STEEPNESS = 10.0  # of the limit on the nodes' places, which are fractions of the model's box
 
 
 class Dimensions:
@@ -69,35 +66,21 @@ class Dimensions:
 class Body:
     """The variable "mesh". Its value is the nodes, and it brings the "volume" and any dimensions with it."""
 
-    def __init__(self, shape: Morph | Dimensions, surrogate: Surrogate, data: Dataset | None) -> None:
+    def __init__(self, shape: Morph | Dimensions, surrogate: Surrogate) -> None:
         if not isinstance(shape, Morph | Dimensions):
             raise InputError("Say how the mesh may change, with fo.Morph(…) or fo.Dimensions(…).")
-        enclosure = surrogate.schema.enclosure
-        if enclosure is None or not isinstance(data, Dataset) or not isinstance(data.grid, Mesh):
-            raise InputError("To vary the mesh, pass the training runs as `data`: they show the shapes it knows.")
-        if len(data.grids) < 3:
-            raise InputError("The runs have fewer than three meshes, so the model cannot tell what a new shape does.")
+        if surrogate.mesh is not None:
+            raise InputError("All the runs had one mesh, so the model cannot tell what a new shape does.")
         self.shape, self.mesh, self.box = shape, shape.mesh, shape.box
         self.names = list(shape.dimensions(shape.box[0]))
         self._simplices = self.mesh.topology.simplices()[0][:, None]
-        count = min(len(data.grids), MOST_RUNS, max(64, MOST_NODES // data.grid.size))
-        meshes = [data.grids[each] for each in np.linspace(0, len(data.grids) - 1, count).astype(int)]
-        seen = torch.cat([_moments(nodes_of(each, enclosure)) for each in meshes if isinstance(each, Mesh)])
-        self._centre = seen.mean(dim=0)
-        squares, directions = torch.linalg.eigh((seen - self._centre).T @ (seen - self._centre))
-        self._whitening = directions / (squares + RIDGE * squares[-1]).sqrt()
-        scores = (seen - self._centre) @ self._whitening
-        self._main = squares > MAIN * squares[-1]
-        low, high = scores[:, self._main].aminmax(dim=0)
-        self._middle, self._half = (low + high) / 2, (0.5 + MARGIN) * (high - low)
-        leverage = scores.square().sum(dim=1).max() + 1 / count  # the mean takes a share too
-        self._reach = (leverage / (1 - leverage)).sqrt()  # had that run been left out
+        self._coverage = surrogate.coverage
 
-    def strangeness(self, nodes: Mapping[str, Tensor]) -> Tensor:
-        """Of a batch's shapes: above 1 beyond training's range in a main component, or in Mahalanobis's distance."""
-        scores = (_moments(nodes) - self._centre) @ self._whitening
-        along = ((scores[:, self._main] - self._middle) / self._half).abs().amax(dim=1)
-        return along.maximum(scores.norm(dim=1) / self._reach)
+    def strangeness(self, batch: Batch) -> Tensor:
+        """For each sample: above 1 where its shape, or the room that it takes, is beyond training's."""
+        places, (low, high) = batch.nodes["places"].cpu(), torch.tensor(self._coverage.box)
+        beyond = torch.maximum(low - places, places - high).flatten(1).amax(dim=1)
+        return torch.maximum(self._coverage.remoteness(batch).cpu() / TRUSTED, 1 + STEEPNESS * beyond)
 
     def draw(self, count: int, rng: np.random.Generator) -> Tensor:
         return self.shape.draw(count, rng)
@@ -114,13 +97,3 @@ class Body:
 
     def excess(self, place: Tensor) -> Tensor:
         return torch.stack([self.shape.excess(each) for each in place])
-
-
-def _moments(nodes: Mapping[str, Tensor]) -> Tensor:
-    """(sample, moment): integrals of cosines over the walls and the volume, which depend little on the meshing."""
-    places, volumes, areas = (nodes[key][:, 0].cpu().double() for key in ("places", "volumes", "areas"))
-    waves = torch.cat([volumes, areas], dim=2)
-    *lines, last = torch.cos(math.pi * places[..., None] * torch.arange(WAVES[places.shape[2]])).unbind(2)
-    for line in lines:
-        waves = (waves[..., None] * line[:, :, None]).flatten(2)
-    return (waves.mT @ last).flatten(1)

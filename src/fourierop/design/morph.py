@@ -92,7 +92,7 @@ def _modes(mesh: Mesh, simplices: np.ndarray, chosen: np.ndarray, held: np.ndarr
     np.add.at(across, walls[~moves], (outward[:, :, None] * outward[:, None])[~moves, None])
     direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300
     # Where another wall meets the moving one at an angle, the rim slides along it. Where it runs on smoothly, it stays.
-    direction = np.linalg.solve(np.eye(dimension) + SLIDING * across, direction[..., None])[..., 0]
+    direction[:] = np.linalg.solve(np.eye(dimension) + SLIDING * across, direction[..., None])[..., 0]
     driven = np.flatnonzero(~held & (np.linalg.norm(direction, axis=1) > 0.7))
     if len(driven) < 2:
         mesh.refuse("has no free wall where it is to move. Name a wall's nodes that are in no other named boundary.")
@@ -107,7 +107,7 @@ def _modes(mesh: Mesh, simplices: np.ndarray, chosen: np.ndarray, held: np.ndarr
     follows = np.isin(np.arange(mesh.size), simplices) & ~held
     follows[walls[moves]] = False
     free = np.flatnonzero(follows.repeat(dimension))
-    shifts = np.zeros((mesh.size, dimension, heights.shape[1]))
+    shifts: np.ndarray = np.zeros((mesh.size, dimension, heights.shape[1]))
     shifts[driven] = direction[driven, :, None] * heights[:, None]
     shifts = shifts.reshape(points.size, -1)
     if len(free):

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourierop.active.runs import Runs
 from fourierop.active.solver import Solver
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import alike, joined, subset
-from fourierop.design.checks import Checks
 from fourierop.design.goal import Goal, Measure
 from fourierop.design.search import Search
 from fourierop.design.space import MESH, Space, Values, widened
-from fourierop.errors import ExtrapolationWarning, InputError, require_whole
+from fourierop.errors import InputError, require_whole
 from fourierop.files import PathLike
 from fourierop.mesh.mesh import Mesh
 from fourierop.surrogate.surrogate import Surrogate
@@ -71,7 +71,7 @@ def optimise(
     parameters or "time" to `(low, high)` or `Free`, and `given` holds the others as `predict` takes them; one design
     serves all their samples. `data` holds the training runs: a field varies within their shapes.
 
-    On meshes, "mesh" is given, or varies as a `Morph` or by `Dimensions`, within the shapes of `data`. The functions
+    On meshes, "mesh" is given, or varies as a `Morph` or by `Dimensions`, within the shapes of training. The functions
     then also see its nodes as "mesh", its "volume", and each dimension.
 
     A time stepper or a causal model gives `rollout` frames, which the functions see as (sample, frame, ...). Its
@@ -85,7 +85,7 @@ def optimise(
         raise InputError("optimise takes a Surrogate, from fo.fit or fo.load, and a tolerance of zero or more.")
     goal = Goal(objective, [constraints] if callable(constraints) else list(constraints))
     space = Space(surrogate, vary, given or {}, data, rollout)
-    runs = None if solver is None else Checks(space, solver, folder, data.walls if data else None)
+    runs = None if solver is None else Runs(solver, folder, surrogate.schema.outputs)
     search = Search(surrogate, space, goal, starts, seed)
     places = search.descend(search.starts, steps, RATE)
     with torch.no_grad():
@@ -95,10 +95,7 @@ def optimise(
             else _confirmed(search, places, runs, data, steps, rounds, tolerance)
         )
         search.surrogate = surrogate  # whose warnings hold for what is given
-        novelty = float(search.answered(space.cases(_batch(design.values)), check=True)[1])
-    if space.body and novelty > 1.05:
-        said = "No shape within these limits is like the training meshes, so the model may be far off. Add such runs."
-        warnings.warn(said, ExtrapolationWarning, stacklevel=2)
+        search.answered(space.cases(_batch(design.values)), check=True)
     if not design.feasible:
         warnings.warn(
             "No design met the constraints. This one comes nearest: loosen them, or add starts.", stacklevel=2
@@ -107,12 +104,12 @@ def optimise(
 
 
 def _confirmed(
-    search: Search, places: Tensor, runs: Checks, data: Dataset | None, steps: int, rounds: int, tolerance: float
+    search: Search, places: Tensor, runs: Runs, data: Dataset | None, steps: int, rounds: int, tolerance: float
 ) -> Design:
     """Check, refine and search again, until the two agree. The best design by the solver is kept."""
     checked: list[tuple[tuple[float, float], Design]] = []
     solved: list[Dataset] = []
-    while found := next(((p, run) for p in places[:TRIES] if (run := runs.solved(p))), None):
+    while found := next(((p, run) for p in places[:TRIES] if (run := _solved(search.space, p, runs, data))), None):
         place, run = found
         solved.append(run)
         truth = _outputs(run, search.space.schema.history)
@@ -148,6 +145,17 @@ def _refined(surrogate: Surrogate, data: Dataset, new: Dataset) -> Surrogate:
     return tuned.to(device)
 
 
+def _solved(space: Space, place: Tensor, runs: Runs, data: Dataset | None) -> Dataset | None:
+    """The design with the solver's outputs for every sample, or None if one failed."""
+    case = {name: values[0].numpy() for name, values in space.cases(space.values(place[None])).items()}
+    cases, parts = space.for_solver(case, data.walls if data else None), []
+    for number in range(space.samples):
+        if (run := runs.solve(subset(cases, [number]))) is None:
+            return None
+        parts.append(run)
+    return joined(parts)
+
+
 def _outputs(run: Dataset, given_frames: int) -> Values:
     """As (1, sample, ...), without a stepper's given frames and zero on masked cells, as the surrogate's are."""
     samples, found = np.arange(len(run)), {}
@@ -168,7 +176,7 @@ def _assessed(search: Search, place: Tensor) -> Design:
     edge = [name for name, variable in space.variables.items() if variable.at_edge(parts[name])]
     if space.body:
         design[MESH] = space.body.mesh.moved(design[MESH])
-        edge += [MESH] * bool(novelty > 0.95)
+        edge += [MESH] * bool(novelty > 0.9)
     return Design(design, _first(outputs), search.surrogate, float(objective), bool((constraints <= 0).all()), edge)
 
 

@@ -69,10 +69,10 @@ class Search:
     def _read(self, batch: Batch, number: int, domain: Grid) -> Values:
         operator, coverage, body = self.surrogate.operator, self.surrogate.coverage, self.space.body
         novelty = torch.zeros(len(batch.like))
-        if self._shapes:
+        if self._shapes and batch.schema.fields:
             novelty = coverage.outside(probed(operator, batch)).cpu() / coverage.limit
         if body:
-            novelty = novelty.maximum(body.strangeness(batch.nodes))
+            novelty = novelty.maximum(body.strangeness(batch))
         outputs = {
             name: outward(*moved(variable, batch.outputs[name], batch, domain, None, ()), True)
             for name, variable in batch.schema.outputs.items()

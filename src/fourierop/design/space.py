@@ -150,7 +150,7 @@ def _domain(
     surrogate: Surrogate, vary: Mapping[str, Any], given: Mapping[str, Any], data: Dataset | None
 ) -> tuple[Body | None, Mesh]:
     """For a model on meshes: the one that varies or is given, or else the one that all its runs shared."""
-    body = Body(vary[MESH], surrogate, data) if MESH in vary else None
+    body = Body(vary[MESH], surrogate) if MESH in vary else None
     mesh = body.mesh if body else given.get(MESH, surrogate.mesh)
     if not isinstance(mesh, Mesh) or (body and MESH in given):
         raise InputError("Name 'mesh' either in `vary`, with fo.Morph or fo.Dimensions, or in `given`, with a fo.Mesh.")

@@ -9,6 +9,7 @@ from fourierop.evaluation.training import account
 from fourierop.labs.direct import Direct
 from fourierop.labs.lab import Lab
 from fourierop.report import sections
+from fourierop.surrogate.surrogate import Surrogate
 from fourierop.text import table
 
 
@@ -53,11 +54,11 @@ class Routes:
         cards = {f"{objective}, by the solver": f"{design.solved:.4g}", "by the surrogate": f"{design.predicted:.4g}"}
         lab.page.cards(cards | {"by optimising the solver itself": f"{direct.objective:.4g}"})
         lab.page.heading("Two routes to a design").table(routes).text(note)
-        self.confirm(design, [table(routes), note])
+        self.confirm(design.surrogate, design, [table(routes), note])
         lab.page.heading("The design")
 
-    def confirm(self, design: Design, results: list[str]) -> None:
-        """Keep the refined model, and show its training and the solver's checks. The `results` are printed last."""
+    def confirm(self, model: Surrogate, design: Design, results: list[str]) -> None:
+        """Keep the refined model. Show the `model`'s training and the solver's checks, and print the `results`."""
         lab, rounds = self.lab, checks(design)
         lab.surrogate = design.surrogate
         lab.figures.setdefault("surrogate", {})["checks"] = [
@@ -65,10 +66,10 @@ class Routes:
         ]
         edge = [f"The search stopped at the edge of what training covered in: {', '.join(design.at_edge)}."]
         edge *= bool(design.at_edge)
-        lab.say("\n".join([*account(design.surrogate.summary), table(rounds), *results, *edge]))
+        lab.say("\n".join([*account(model.summary), table(rounds), *results, *edge]))
         lab.page.heading("The solver's checks").table(rounds)
         lab.page.text(
             "While the outputs differ by more than 1%, the surrogate is refined and the search goes on.", *edge
         )
-        lab.page.heading("Training").text(*account(design.surrogate.summary))
-        sections.training(lab.page, {"model": design.surrogate.summary})
+        lab.page.heading("Training").text(*account(model.summary))
+        sections.training(lab.page, {"model": model.summary})

@@ -56,4 +56,4 @@ def present(
     lab.page.heading("The design").table(rows).text(*notes)
     caption = "The stress by the solver, and by the model before it was refined. Each row has its own scale."
     lab.page.picture(comparison(examples), caption)
-    routes.confirm(design, [table(rows), *notes])
+    routes.confirm(model, design, [table(rows), *notes])
