@@ -9,7 +9,7 @@ import h5py
 import xarray
 
 from fourierop.extras import require_extra
-from fourierop.io.formats import cf
+from fourierop.io.formats import cf, hdf5, own
 from fourierop.io.stored import Contents
 
 
@@ -25,6 +25,8 @@ def load(path: Path) -> Contents:
     if h5py.is_hdf5(path):
         engine = "h5netcdf"
         with h5py.File(path, "r") as root:
+            if own.KEY in root.attrs:
+                return hdf5.load(path)
             root.visititems(lambda name, item: groups.append(name) if isinstance(item, h5py.Group) else None)
     return cf.contents("NetCDF", partial(_group, path.absolute(), engine), groups)
 

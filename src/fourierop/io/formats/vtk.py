@@ -37,6 +37,7 @@ def load(path: Path) -> Contents:
     frames = _frames(path)
     if kind == "EnSight":
         _require_whole_variables(path, frames)
+    units = {name: unit for frame in frames for each in frame["blocks"] for name, unit in each.pop("units").items()}
     # Each piece of a partitioned file repeats the nodes that it shares with its neighbours.
     pieces = path.suffix.lower() in (".pvtu", ".pvtp", ".pvtk") or (kind == "OpenFOAM" and _decomposed(path))
     blocks = [joined([Block(**each) for each in frame["blocks"]], path, pieces) for frame in frames]
@@ -45,7 +46,9 @@ def load(path: Path) -> Contents:
             block.numbers = {name: each[step] for name, each in block.numbers.items() if len(each) == len(blocks)}
             block.numbers = {name: each for name, each in block.numbers.items() if not name.startswith("mode_shape")}
             block.numbers.pop("ElementBlockIds", None)
-    return meshes.contents(kind, path, blocks, [frame["time"] for frame in frames])
+    file = meshes.contents(kind, path, blocks, [frame["time"] for frame in frames])
+    file.units |= units | ({"time": units["TimeValue"]} if "TimeValue" in units else {})
+    return file
 
 
 def _require_whole_netcdf(path: Path) -> None:

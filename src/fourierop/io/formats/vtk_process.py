@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyvista as pv
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
+from vtkmodules.vtkCommonCore import vtkDataArray, vtkOutputWindow, vtkStringOutputWindow
 
 # Legacy readers only warn where a file ends too soon.
 _FAULT = re.compile(r"^(?:ERROR:.*\n(?:vtk\w+ \(\w+\): )?(.*)|.*?((?:Error reading|Unexpected E|Premature).*))", re.M)
@@ -90,6 +90,7 @@ def _blocks(data: Any, name: str) -> Iterator[dict[str, Any]]:
             yield from _blocks(part, name)
     elif data is not None and data.GetNumberOfPoints():
         block: dict[str, Any] = {"name": name, "numbers": _arrays(data.GetFieldData())}
+        block["units"] = _units(data)
         if lines := _lines(data):
             block["lines"] = lines
         else:
@@ -106,6 +107,13 @@ def _blocks(data: Any, name: str) -> Iterator[dict[str, Any]]:
 def _arrays(attributes: Any) -> dict[str, np.ndarray]:
     found = (attributes.GetArray(number) for number in range(attributes.GetNumberOfArrays()))
     return {each.GetName() or "values": vtk_to_numpy(each).copy() for each in found if each is not None}
+
+
+def _units(data: Any) -> dict[str, str]:
+    groups = data.GetFieldData(), data.GetPointData(), data.GetCellData()
+    arrays = (group.GetArray(number) for group in groups for number in range(group.GetNumberOfArrays()))
+    found = {each.GetName(): each.GetInformation().Get(vtkDataArray.UNITS_LABEL()) for each in arrays if each}
+    return {name: unit for name, unit in found.items() if name and unit}
 
 
 def _lines(data: Any) -> list[tuple[int, np.ndarray]]:
