@@ -28,6 +28,13 @@ def feature_count(
     return of_walls + surface * (dimension + 1) + 2 * len(boundaries) + len(regions)
 
 
+def mirror_signs(count: int, dimension: int, surface: bool, axis: int) -> np.ndarray:
+    """What a mirror on this axis multiplies each of `count` features by."""
+    normal, (i, j) = np.where(np.arange(dimension) == axis, -1, 1), np.triu_indices(dimension)
+    signs = np.r_[1, 1, normal, normal, 1, 1, normal, 1, 1, normal[i] * normal[j], normal[: dimension * surface]]
+    return np.pad(signs, (0, count - len(signs)), constant_values=1)
+
+
 def geometry(
     mesh: Mesh,
     low: ArrayLike,

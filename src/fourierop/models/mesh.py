@@ -56,7 +56,11 @@ class MeshFNO(Skeleton):
 
     @classmethod
     def preferences(cls, grid: Grid, usual: dict[str, Any]) -> dict[str, Any]:
-        return super().preferences(grid, usual) | {"depth": 5, "batch": 4}
+        return super().preferences(grid, usual) | {
+            "depth": 5,
+            "batch": 8,
+            "learning_rate": 0.6 * usual["learning_rate"],
+        }
 
     def start_from(self, seen: Seen) -> None:
         """Standardise the channels, and scale the measures: a thin part fills little of its box."""

@@ -58,7 +58,11 @@ def misses(operator: Operator, example: Batch) -> Misses:
     plain = sampled(fields)
     ones = np.ones((*plain.shape[:2], 1))
     terms, factors = [ones, plain, plain**2], [] if units is None else list(units.cpu().numpy().T[..., None, None])
-    for dim, (axis, index) in enumerate(zip(grid, np.unravel_index(points, grid.shape), strict=True), 1):
+    axes = [] if batch.nodes else zip(grid, np.unravel_index(points, grid.shape), strict=True)
+    if batch.nodes:  # their numbering is not mirrored with them, so only their places may count
+        angles = np.pi * sampled(batch.nodes["places"][:, 0])
+        factors += [np.cos(k * angles[..., [axis]]) for k in (1, 2) for axis in range(angles.shape[-1])]
+    for dim, (axis, index) in enumerate(axes, 1):
         ahead, behind = (_neighbours(fields, dim, side, axis.distinct if axis.periodic else None) for side in (1, -1))
         terms += [sampled(ahead - behind), sampled(ahead + behind - 2 * fields)]
         angle = np.pi * axis.unit[index, None]

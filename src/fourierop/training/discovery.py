@@ -38,7 +38,8 @@ class FoundSymmetries(Choice):
 
     def __init__(self, operator: Operator, job: Job, batch: int, before: Choice) -> None:
         self.job, self.batch, self.before, examples = job, batch, before, job.examples
-        wanted = job.recipe.find_symmetries and not (examples.data.symmetries or examples.grid.scattered)
+        placed = examples.schema.enclosure or not examples.grid.scattered
+        wanted = job.recipe.find_symmetries and placed and not examples.data.symmetries
         if wanted:
             reason = (
                 f"None were looked for: that needs {SEARCH_EXAMPLES} held-out examples, and {SEARCH_EPOCHS} epochs and "
@@ -127,7 +128,8 @@ def discover(
         except InputError:  # the grid lacks this symmetry
             return False
 
-    moves = [f"mirror {name}" for name in grid.names]
+    axes = "xyz"[: len(schema.enclosure.low)] if schema.enclosure else grid.names
+    moves = [f"mirror {name}" for name in axes]
     moves += [_swap(schema, grid.names, *pair) for pair in itertools.combinations(range(grid.ndim), 2)]
     found = (next(filter(holds, _with_signs(move, schema)), None) for move in ["", *moves])
     return [text for text in found if text]

@@ -72,7 +72,10 @@ def finish(surrogate: Surrogate, kriging: Kriging | None, job: Job, budget: budg
 def _train_on_all(surrogate: Surrogate, job: Job, budget: budgets.Budget, team: Team) -> None:
     """At a low rate and with the choices that held, so that the error already judged can hardly grow."""
     summary, every = surrogate.summary, np.concatenate([job.train, job.valid])
-    recipe = replace(job.recipe, learning_rate=SLOWER * (job.recipe.learning_rate or 0), coarse=False, schedule="decay")
+    coarse = job.recipe.coarse and bool(job.examples.schema.enclosure)  # on meshes it bounds a step's memory
+    recipe = replace(
+        job.recipe, learning_rate=SLOWER * (job.recipe.learning_rate or 0), coarse=coarse, schedule="decay"
+    )
     recipe = replace(recipe, slopes=recipe.slopes if summary["plan"]["slopes"]["choice"] else 0, find_symmetries=False)
     last = replace(surrogate, summary={})
     trainer = Trainer(

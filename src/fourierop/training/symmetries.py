@@ -14,7 +14,8 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Grid
-from fourierop.schema import Schema, Variable
+from fourierop.mesh.geometry import mirror_signs
+from fourierop.schema import Enclosure, Schema, Variable
 
 Change = Callable[[Batch, np.random.Generator], Batch]
 ADVICE = "Write changes such as 'mirror x', 'swap x y', 'shift x', 'negate u' or 'negate v[0]', joined by commas."
@@ -52,6 +53,8 @@ class Symmetries:
             yield reduce(lambda changed, change: change(changed, rng), changes, example)
 
     def _change(self, verb: str, *words: str) -> Change:
+        if (box := self.schema.enclosure) and verb.lower() == "mirror" and len(words) == 1:
+            return _mirror_of_meshes(box, words[0])
         if self.grid.scattered and (verb.lower() in ("mirror", "shift") or set(words) & set(self.grid.names)):
             raise InputError(
                 "Scattered points have no axis to mirror, swap or shift. Negate or swap their coordinates."
@@ -157,3 +160,17 @@ class Symmetries:
             parts[name] = name, slice(None)
         require_choice("field or parameter in a symmetry", text, parts)
         return parts[text]
+
+
+def _mirror_of_meshes(box: Enclosure, name: str) -> Change:
+    """About the middle of their box."""
+    require_choice("axis", name, names := list("xyz"[: len(box.low)]))
+    axis = names.index(name)
+
+    def change(example: Batch, rng: np.random.Generator) -> Batch:
+        places, features = example.nodes["places"].clone(), example.nodes["features"]
+        places[..., axis] = 1 - places[..., axis]
+        features = features * features.new_tensor(mirror_signs(features.shape[-1], len(names), box.surface, axis))
+        return example._replace(nodes=example.nodes | {"places": places, "features": features})
+
+    return change

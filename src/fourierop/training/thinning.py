@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fourierop.batch import Batch
@@ -24,12 +23,14 @@ class Thinning:
     def __init__(self, examples: Examples, recipe: Recipe) -> None:
         self.examples, box = examples, examples.schema.enclosure
         self.points = POINTS[len(box.low)] * WITH_FIELDS ** bool(examples.schema.fields) if box and recipe.coarse else 0
+        centres = bool(box and box.centres)
+        self._sizes = np.array([each.size + centres * getattr(each, "cell_count", 0) for each in examples.data.grids])
         self._lines: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}  # by mesh: a count, and `lined_up` for it
 
     def take(self, numbers: np.ndarray, passes: int, rng: np.random.Generator, progress: float) -> Batch:
         examples, count = self.examples, self.points * next(times for until, times in GROWTH if progress <= until)
         meshes = examples.data.grid_of[examples.table[numbers, 0]]
-        if not count or all(examples.data.grids[mesh].size <= count for mesh in meshes):
+        if not count or self._sizes[meshes].max() <= count:
             return examples.take(numbers, passes)
         each = zip(numbers[:, None], meshes, strict=True)
         return padded([self._thinned(examples.take(one, passes), mesh, count, rng.random()) for one, mesh in each])
@@ -46,8 +47,8 @@ class Thinning:
 def lined_up(nodes: Mapping[str, Tensor], count: int) -> tuple[np.ndarray, np.ndarray]:
     """An order of one mesh's points, and the running sum of their chances to be among `count`, from 0.
 
-    The order follows a space-filling curve, so that evenly spaced draws cover the mesh evenly. The boundary, the volume
-    and each part that holds an output get a share of the draws.
+    The cells' centres, the inner nodes and the boundary each follow a space-filling curve, so that evenly spaced draws
+    cover them evenly. The boundary, the volume and each part that holds an output get a share of the draws.
     """
     weights = {key: values.flatten().double().numpy(force=True) for key, values in nodes.items() if "weights" in key}
     on_wall = nodes["areas"].flatten().numpy(force=True) > 0
@@ -60,7 +61,7 @@ def lined_up(nodes: Mapping[str, Tensor], count: int) -> tuple[np.ndarray, np.nd
     cells = (nodes["places"][0, 0].numpy(force=True).clip(0, 0.9999) * 2**BITS).astype(np.int64)
     axes = cells.shape[1]
     curve = sum(((cells >> bit) & 1) @ (1 << (bit * axes + np.arange(axes))) for bit in range(BITS))
-    order = np.lexsort((curve, on_wall)).astype(np.int32)
+    order = np.lexsort((curve, on_wall, weights["weights:"] > 0)).astype(np.int32)
     return order, np.r_[0, chances[order].cumsum()] * (count / chances.sum())
 
 
