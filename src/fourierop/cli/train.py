@@ -64,6 +64,10 @@ def train(
         list[str] | None, typer.Option(help="A factor on the outputs, as in 'x**2', or 'u=x**2' for one. Repeats.")
     ] = None,
     from_rest: Annotated[bool, typer.Option("--from-rest", help="The outputs stand still at time 0.")] = False,
+    transform: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=KIND", help="log, positive or none; otherwise chosen from the data. Repeats."),
+    ] = None,
     modes: Annotated[str | None, _recipe("the modes kept, on all axes or each, as in 12,8.")] = None,
     width: Annotated[int | None, _recipe("channels in each layer.")] = None,
     depth: Annotated[int | None, _recipe("layers.")] = None,
@@ -146,6 +150,7 @@ def train(
         stepping=stepping,
         envelope=_envelopes(envelope or [], list(data.outputs)),
         from_rest=from_rest,
+        transform=_transforms(transform or []),
         checkpoint=checkpoint,
         resume=resume,
         overwrite=overwrite,
@@ -212,6 +217,12 @@ def _settings(kind: Any, given: Mapping[str, Any]) -> Any:
     """A `Recipe` or a `Stepping` of the flags that bear its fields' names; None if there are none."""
     chosen = {field.name: given[field.name] for field in fields(kind) if given.get(field.name) not in (None, [])}
     return kind(**chosen) if chosen else None
+
+
+def _transforms(texts: list[str]) -> dict[str, str]:
+    if bad := [text for text in texts if "=" not in text]:
+        raise InputError(f"--transform takes a name and log, positive or none, as in K=log, not {bad[0]!r}.")
+    return dict(text.rpartition("=")[::2] for text in texts)
 
 
 def _envelopes(texts: list[str], outputs: list[str]) -> dict[str, str]:

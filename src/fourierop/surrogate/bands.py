@@ -93,6 +93,8 @@ class Bands(nn.Module):
         """Of a pass with its answer. An output that lacks axes has one spread along them."""
         parts = operator.split(self.spread(operator, batch).double())
         parts = {name: head(variable.support, parts[name], batch) for name, variable in operator.schema.outputs.items()}
+        if isinstance(self.spread, spreads.Laplace):  # it is that of the model's parts, before any logarithm is undone
+            parts = {name: each * operator.decoders[name].rate(batch.outputs[name]) for name, each in parts.items()}
         spread = channels_of(list(parts.values()), batch.grid)
         overall, size = (_rms(each, point_weights(batch)) for each in (spread, centred(operator, batch)))
         numbers = [not each.support.ndim for each in operator.schema.outputs.values() for _ in range(each.channels)]

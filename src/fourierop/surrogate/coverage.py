@@ -116,6 +116,8 @@ class Coverage:
 
     def doubts(self, operator: Operator, batch: Batch, number: int = 0) -> Doubts:
         """Each way in which what a pass of this number reads is unlike training."""
+        if not number:
+            operator.encoder.require_logarithms(batch)
         found = self._mesh_doubts(batch) if batch.nodes and not number else {}
         for kind, limits in self.limits.items():
             for name, (low, high) in limits.items():

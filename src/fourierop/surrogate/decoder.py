@@ -12,12 +12,15 @@ from fourierop.layers.constants import constant
 from fourierop.physics.envelope import Envelope, variables
 from fourierop.physics.walls import LAYER, Walls, fade, fade_on_mesh, lift, on_face
 from fourierop.support import Support
-from fourierop.surrogate.scale import Scale
+from fourierop.surrogate.scale import TINY, Scale
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """One output: base + size × (linear part + gain × envelope × network), where the base holds the walls' values."""
+    """One output: base + size × (linear part + gain × envelope × network), where the base holds the walls' values.
+
+    That sum is the output's logarithm if it is `logged`. `scale` stays the physical one, in which errors are judged.
+    """
 
     scale: Scale
     walls: Walls = ()
@@ -29,6 +32,13 @@ class Decoder:
     extreme: tuple[str, int] | None = (
         None  # for a number that is a field's greatest or least value: the field, and 1 or −1
     )
+    positive: bool = False
+    logged: Scale | None = None
+
+    @property
+    def working(self) -> Scale:
+        """The scale that the model's parts work in."""
+        return self.logged or self.scale
 
     def base(self, batch: Batch) -> Tensor | float:
         if self.walls:
@@ -47,20 +57,51 @@ class Decoder:
             return gain * fade_on_mesh(self.walls, batch, self.layer).to(like.dtype)
         return constant(like, _fade, batch.grid, self.walls, self.layer, gain)
 
-    def physical(self, standard: Tensor, base: Tensor | float, latest: Tensor | None, batch: Batch) -> Tensor:
-        """`standard` has the dtype that the result should have, and `latest` is a state's last frame."""
+    def summed(self, standard: Tensor, base: Tensor | float, latest: Tensor | None, batch: Batch) -> Tensor:
+        """The output, or its logarithm, before its sign is kept.
+
+        `standard` has the dtype that the result should have, and `latest` is a state's last frame.
+        """
         base = base.to(standard.dtype) if isinstance(base, Tensor) else base
-        latest = None if latest is None else latest.to(standard.dtype)
-        values = standard * self.scale.sizes(standard)
+        latest = None if latest is None else self.working.transformed(latest.to(standard.dtype))
+        if logged := self.logged:
+            base = logged.transformed(base + torch.zeros_like(standard)) if self.walls else logged.offsets(standard)
+        values = standard * self.working.sizes(standard)
         if latest is not None and self.persistent:
             values = values + (latest - base)
         if self.walls:
             values = values * (self._fade(batch, values) > 0)
         if isinstance(base, Tensor) or base:
             values = values + base
-        if latest is not None and self.conserved:
+        if latest is not None and self.conserved and not logged:
             values = self._with_integral_of(latest, values, batch)
         return batch.masked(values)
+
+    def physical(
+        self, summed: Tensor, base: Tensor | float, latest: Tensor | None, batch: Batch, learning: bool
+    ) -> Tensor:
+        """In `learning`, a value that is raised to zero keeps its gradient, or it could never return."""
+        if not self.positive:
+            return summed
+        logarithm = self.working.logarithm
+        values = summed if logarithm is None else logarithm.inverse(summed)
+        values = values - values.detach().clamp(max=0) if learning else values.clamp(min=0)
+        inside = self._fade(batch, values) > 0 if self.walls else None
+        if inside is not None:
+            values = torch.where(inside, values, base.to(values.dtype) if isinstance(base, Tensor) else base)
+        values = batch.masked(values)
+        if latest is not None and self.conserved:  # by a factor, as a term could make a value negative
+            free, nowhere = values if inside is None else values * inside, Support.nowhere(batch.grid)
+            lost = head(nowhere, latest.to(values.dtype) - values, batch)
+            share = head(nowhere, free, batch) + TINY * self.scale.sizes(values)
+            values = values + free * (lost / share.clamp(min=torch.finfo(values.dtype).tiny)).clamp(min=-1)
+        return values
+
+    def rate(self, values: Tensor) -> Tensor:
+        """The change of these values in standard units, for a unit change of what the model's parts give."""
+        if (logarithm := self.working.logarithm) is None:
+            return torch.ones_like(values)
+        return (values + logarithm.shift * logarithm.unit) / self.scale.sizes(values) * self.working.sizes(values)
 
     def _with_integral_of(self, latest: Tensor, values: Tensor, batch: Batch) -> Tensor:
         room = batch.masked(self._fade(batch, values))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fourierop.batch import Batch
+from fourierop.errors import InputError
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
 from fourierop.mesh.geometry import feature_count
@@ -59,6 +60,10 @@ class Encoder:
         return [name for name, count in counts.items() for _ in range(count)]
 
     @property
+    def param_spans(self) -> dict[str, Span]:
+        return dict(zip(self.schema.params, self.spans[self.schema.time :], strict=True))
+
+    @property
     def field_channels(self) -> int:
         return (
             len(self.names)
@@ -82,6 +87,18 @@ class Encoder:
         """The network's input channels."""
         placed = sum(on * (1 + axis.periodic) for on, axis in zip(self.position, grid, strict=True))
         return self.field_channels + placed + self.scalars * (not self.gates)
+
+    def require_logarithms(self, batch: Batch) -> None:
+        for name, logarithm in ((name, scale.logarithm) for name, scale in self.scales.items() if scale.logarithm):
+            values = batch.inputs[name].detach()
+            refused, counted = logarithm.refuses(values), batch.counted(values)
+            if (refused := refused if counted is None else refused & counted).any():
+                place = tuple(refused.nonzero()[0])
+                value, allowed = float(values[place]), "of zero or more" if logarithm.shift else "above zero"
+                raise InputError(
+                    f"{name!r} is {value:.6g} in sample {batch.label(int(place[0]))}, but the model takes its "
+                    f"logarithm. Give values {allowed}, or train anew with --transform {name}=none."
+                )
 
     def fields(self, batch: Batch, lifts: Mapping[str, Tensor | float], dtype: torch.dtype) -> Tensor:
         """(sample, *points, field_channels), zero on masked cells. An input is repeated along axes that it lacks."""

@@ -47,8 +47,25 @@ class Operator(nn.Module):
         )  # follows `to`, and so tells the dtype
         self.anchor: Tensor
 
+    @property
+    def uses_network(self) -> bool:
+        """One whose gains are all zero is only kept as a start for more training."""
+        return self.network is not None and any(decoder.gain for decoder in self.decoders.values())
+
     def forward(self, batch: Batch) -> Batch:
         """One pass: the batch with its outputs, which have `ahead` frames."""
+        return batch._replace(outputs=self.decode(batch, *self._parts(batch)))
+
+    def residuals(self, example: Batch) -> Tensor:
+        """(sample, *points, channel): what a further part would have to give, for one pass to meet the truth."""
+        pieces = []
+        for name, summed in self._sums(example, *self._parts(example)).items():
+            decoder = self.decoders[name]
+            left = example.masked(decoder.working.transformed(example.outputs[name]) - summed)
+            pieces.append(0 * left if decoder.extreme else left / decoder.working.sizes(left))
+        return channels_of(pieces, example.grid)
+
+    def _parts(self, batch: Batch) -> tuple[dict[str, Tensor | float], Tensor | None, Tensor | None]:
         bases, fields, units = self.encode(batch)
         linear = self._closed_form(fields, units, batch.grid)
         learned = None
@@ -56,7 +73,7 @@ class Operator(nn.Module):
             learned = self.network(*self.encoder.for_network(batch, fields, units), batch.grid).to(fields.dtype)
         elif linear is None:
             linear = fields.new_zeros(*fields.shape[:-1], self.schema.out_channels)
-        return batch._replace(outputs=self.decode(batch, bases, linear, learned))
+        return bases, linear, learned
 
     def _closed_form(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor | None:
         parts = [part for part in (self.linear, self.process) if part is not None]
@@ -78,6 +95,22 @@ class Operator(nn.Module):
     def decode(
         self, batch: Batch, bases: Mapping[str, Tensor | float], linear: Tensor | None, learned: Tensor | None
     ) -> dict[str, Tensor]:
+        learning = learned is not None and learned.requires_grad and any(p.requires_grad for p in self.parameters())
+        outputs = {
+            name: self.decoders[name].physical(summed, bases[name], self._latest(batch, name), batch, learning)
+            for name, summed in self._sums(batch, bases, linear, learned).items()
+        }
+        for name, decoder in self.decoders.items():
+            if decoder.extreme:
+                outputs[name] = extreme(batch._replace(outputs=outputs), *decoder.extreme)
+        return outputs
+
+    def _latest(self, batch: Batch, name: str) -> Tensor | None:
+        return batch.inputs[name][:, -1:] if name in self.schema.states else None
+
+    def _sums(
+        self, batch: Batch, bases: Mapping[str, Tensor | float], linear: Tensor | None, learned: Tensor | None
+    ) -> dict[str, Tensor]:
         schema, outputs = self.schema, {}
         double = self._double or any(batch.inputs[name].dtype == torch.float64 for name in schema.fields)
         parts, rests = ({} if each is None else self.split(each) for each in (linear, learned))
@@ -88,11 +121,9 @@ class Operator(nn.Module):
                 part = rest if part is None else part + rest
             assert part is not None
             part = head(schema.outputs[name].support, part, batch)
-            latest = batch.inputs[name][:, -1:] if name in schema.states else None
-            outputs[name] = decoder.physical(part.double() if double else part, bases[name], latest, batch)
-        for name, decoder in self.decoders.items():
-            if decoder.extreme:
-                outputs[name] = extreme(batch._replace(outputs=outputs), *decoder.extreme)
+            outputs[name] = decoder.summed(
+                part.double() if double else part, bases[name], self._latest(batch, name), batch
+            )
         return outputs
 
     def split(self, channels: Tensor) -> dict[str, Tensor]:
@@ -103,7 +134,7 @@ class Operator(nn.Module):
         return dict(zip(self.decoders, pieces, strict=True))
 
     def standardised(self, changes: Mapping[str, Tensor], grid: Grid) -> Tensor:
-        """Changes of one pass's outputs as the channels that would cause them: the inverse of `decode`'s scaling."""
+        """Changes of one pass's outputs as channels, each over its physical size."""
         pieces = [changes[name] / decoder.scale.sizes(changes[name]) for name, decoder in self.decoders.items()]
         return channels_of(pieces, grid)
 
@@ -126,12 +157,9 @@ class Operator(nn.Module):
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         grid, said = Grid.from_json(settings["grid"]), settings["encoder"]
-        parts: dict[str, Any] = {k: {n: Scale(**s) for n, s in said[k].items()} for k in ("scales", "lifted")}
+        parts: dict[str, Any] = {k: {n: Scale.from_json(s) for n, s in said[k].items()} for k in ("scales", "lifted")}
         parts |= {"schema": Schema.from_json(said["schema"]), "spans": [Span(**span) for span in said["spans"]]}
-        decoders = {
-            name: Decoder(**d | {"scale": Scale(**d["scale"]), "walls": tuple(map(_wall, d["walls"]))})
-            for name, d in settings["decoders"].items()
-        }
+        decoders = {name: _decoder(each) for name, each in settings["decoders"].items()}
         linear = settings["linear"] and LinearPart(grid, **settings["linear"])
         arguments = dict(settings["network"] or {})
         network = network_class(arguments.pop("kind"))(grid, **arguments) if arguments else None
@@ -142,6 +170,11 @@ class Operator(nn.Module):
 def channels_of(outputs: Sequence[Tensor], grid: Grid) -> Tensor:
     """The inverse of `Operator.split`. An output is repeated along the axes that it lacks."""
     return torch.cat([each.expand(-1, -1, *grid.shape, -1) for each in outputs], -1).movedim(1, -2).flatten(-2)
+
+
+def _decoder(said: dict[str, Any]) -> Decoder:
+    scales = {key: Scale.from_json(said[key]) for key in ("scale", "logged") if said.get(key)}
+    return Decoder(**said | scales | {"walls": tuple(map(_wall, said["walls"]))})
 
 
 def _wall(said: Mapping[str, Any]) -> Wall:

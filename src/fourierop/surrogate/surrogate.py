@@ -255,6 +255,7 @@ class Surrogate:
         total, frames = arguments.samples * (arguments.frames or 1), arguments.frames
         with nullcontext() if arguments.differentiable else torch.no_grad():
             for rows, batch in self._batches(arguments):
+                self.operator.encoder.require_logarithms(batch)
                 found = []
                 for number, answered in enumerate(passes(self._one_pass, batch)):
                     if doubts is not None:
@@ -341,10 +342,12 @@ class Surrogate:
             values, half = batch.outputs[name], halves.get(name)
             half = None if half is None else moved(variable, half, batch, domain, at, ())[1].abs()
             variable, values = moved(variable, values, batch, domain, at, self.operator.decoders[name].walls)
-            results[name] = outward(variable, values, True)
+            floor = 0 if self.operator.decoders[name].positive else -torch.inf  # interpolation may undershoot it
+            results[name] = outward(variable, values := values if at is None else values.clamp(min=floor), True)
             if half is not None:
                 for side, sign in (("lower", -1), ("upper", 1)):
-                    bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
+                    bound = (values + sign * half).to(values.dtype).clamp(min=floor)
+                    bounds[f"{name}_{side}"] = outward(variable, bound, True)
         return results | bounds
 
     def save(self, path: PathLike) -> None:

@@ -26,8 +26,11 @@ COSINES = 12
 SAME = 1e-3  # of a number's scatter: the rounding of a table
 
 
-def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
-    """An operator with its normalisers and constraints but no weights, and the ranges that training covers."""
+def bare(job: Job, model: str | Network, forms: Mapping[str, str] = {}) -> tuple[Operator, dict[str, Any]]:
+    """An operator with its normalisers and constraints but no weights, and the ranges that training covers.
+
+    `forms` holds the variables' transforms.
+    """
     examples, recipe = job.examples, job.recipe
     schema, grid = examples.schema, examples.grid
     conserved = job.stepping.conserve if job.stepping else ()
@@ -40,7 +43,7 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
         raise InputError("from_rest works through cosine features, so cosines cannot be 0.")
 
     spans = [Span(0.0 if job.from_rest or 0 <= lo <= 0.2 * hi else lo, hi) for lo, hi in ranges["time"].values()]
-    spans += [(Span if k in schema.forcing else Span.of_parameter)(*each) for k, each in ranges["parameter"].items()]
+    spans += [Span(lo, hi, forms.get(k) == "log" and 0 < lo < hi) for k, (lo, hi) in ranges["parameter"].items()]
     own = {}
     for name, variable in schema.outputs.items():
         zeros = name in job.envelope and not held[name]  # which an offset would move
@@ -48,6 +51,8 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     scales = {name: moments.scale(schema.inputs[name], 0.5) for name, moments in inputs.items()}
     if not recipe.normalise:
         own, scales = ({k: Scale([0] * len(s.size), [1] * len(s.size)) for k, s in d.items()} for d in (own, scales))  # type: ignore[arg-type]
+    logged = _logged(job, [name for name in inputs | outputs if forms.get(name) == "log"], inputs, outputs)
+    scales = {name: logged.get(name, scale) for name, scale in scales.items()}
     lifted = {name: own[name] for name in own if any(isinstance(wall.value, str) for wall in held[name])}
     gates = bool(model.scalars) if isinstance(model, Network) else recipe.scalars == "gates" or bool(schema.enclosure)
     cosines = recipe.cosines or COSINES * job.from_rest
@@ -60,14 +65,24 @@ def bare(job: Job, model: str | Network) -> tuple[Operator, dict[str, Any]]:
     decoders = {
         name: Decoder(own[name], held[name], job.envelope.get(name), conserved=name in conserved) for name in own
     }
+    for name in (name for name in own if forms.get(name, "none") != "none"):
+        decoders[name] = replace(decoders[name], positive=True, logged=logged.get(name))
     for name, found in _extremes(job).items():
         decoders[name] = replace(decoders[name], extreme=found)
     for name in schema.states:
         example, decoder = next(examples.pieces(job.train[:256])), decoders[name]
-        change = example.outputs[name][:, -1:] - example.inputs[name][:, -1:]
-        change = norms.rms(change / decoder.scale.sizes(change), example.on(name)).square().mean().sqrt()
+        after, before = (decoder.working.standardised(each[name][:, -1:]) for each in (example.outputs, example.inputs))
+        change = norms.rms(after - before, example.on(name)).square().mean().sqrt()
         decoders[name] = replace(decoder, persistent=bool(change < 0.5) and name not in job.envelope)
     return Operator(numbered(grid.size) if schema.enclosure else grid, encoder, decoders).to(examples.device), ranges
+
+
+def _logged(job: Job, names: list[str], inputs: dict[str, Moments], outputs: dict[str, Moments]) -> dict[str, Scale]:
+    """The scales of these fields' logarithms. A state has one, as an input and as an output."""
+    logarithms = {name: (inputs | outputs)[name].logarithm(name in outputs) for name in names}
+    inputs, outputs = survey(job.examples, job.train, logarithms) if names else ({}, {})
+    variables = job.examples.schema.inputs | job.examples.schema.outputs
+    return {k: replace((inputs | outputs)[k].scale(variables[k], 0), logarithm=each) for k, each in logarithms.items()}
 
 
 def ranges_of(job: Job, inputs: Mapping[str, Moments]) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class CoarseGrid(Choice):
         self.job, data = job, job.examples.data
         # A mask and a residual need the data's own points, and runs at several resolutions differ on purpose.
         dense = data.mask is None and job.equation is None and len(data.grids) == 1
+        scales = (*operator.encoder.scales.values(), *(each.working for each in operator.decoders.values()))
+        dense = dense and not any(each.logarithm for each in scales)  # a filter's ripples would swamp small values
         self.grid = coarse_grid(data, operator.network) if job.recipe.coarse and dense else None
         if self.grid is not None:
             self._used = f"The first {COARSE_UNTIL:.0%} of training uses {' × '.join(map(str, self.grid.shape))} points"

@@ -23,9 +23,9 @@ from fourierop.training import loss
 
 
 def suffice(operator: Operator, example: Batch) -> bool:
-    """A mask, an envelope, a conserved integral, a head and a pass on the model's own output all need the grid."""
+    """A mask, an envelope, a sign, a conserved integral, a head and a pass on its own output all need the grid."""
     schema, frames = operator.schema, next(iter(example.outputs.values())).shape[1]
-    plain = not any(decoder.conserved or decoder.envelope for decoder in operator.decoders.values())
+    plain = not any(decoder.conserved or decoder.envelope or decoder.positive for decoder in operator.decoders.values())
     fields = all(each.support.ndim == example.grid.ndim for each in schema.outputs.values())
     return isinstance(operator.network, TransformOnce) and example.mask is None and plain and fields and frames == 1
 

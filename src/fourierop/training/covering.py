@@ -12,7 +12,6 @@ from torch import Tensor
 from fourierop.grid import Grid
 from fourierop.surrogate import outlines
 from fourierop.surrogate.coverage import Coverage, amplitudes, excess, probed
-from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
 from fourierop.training.examples import Examples
@@ -48,9 +47,7 @@ def coverage(
         for name, (low, high) in ranges[kind].items():
             margin = SCALAR_MARGIN * (high - low) + 1e-6 * abs(high)
             # A parameter that spans decades enters by its logarithm, so zero is far from a small value.
-            decades = (
-                kind == "parameter" and name not in operator.schema.forcing and Span.of_parameter(low, high).logarithmic
-            )
+            decades = kind == "parameter" and operator.encoder.param_spans[name].logarithmic
             limits[kind][name] = [low * (low / high) ** SCALAR_MARGIN if decades else low - margin, high + margin]
 
     folds = [torch.arange(len(numbers)) >= seen]

@@ -18,7 +18,7 @@ from fourierop.models.mesh import MeshFNO
 from fourierop.models.network import Network
 from fourierop.physics.residual import Physics
 from fourierop.surrogate.surrogate import Surrogate
-from fourierop.training import blend, defaults, finetuning, finishing, provenance, resuming
+from fourierop.training import blend, defaults, finetuning, finishing, provenance, resuming, transforms
 from fourierop.training import budget as budgets
 from fourierop.training.equation import Equation
 from fourierop.training.examples import Examples
@@ -45,6 +45,7 @@ def fit(
     physics: Physics | None = None,
     envelope: str | Mapping[str, str] | None = None,
     from_rest: bool = False,
+    transform: Mapping[str, str] | None = None,
     focus: Sequence[int] = (),
     checkpoint: PathLike | None = None,
     resume: bool = False,
@@ -59,6 +60,7 @@ def fit(
     then never held out, and weigh more.
     `Trajectories` give a time stepper, as `stepping` describes. `physics` is an equation to enforce. `envelope`, such
     as "x**2", multiplies every output, or those named in a dict. `from_rest` makes the outputs stand still at t = 0.
+    `transform` gives variables "log", "positive" or "none" by name; the others' are chosen from the data.
     A `checkpoint` file is written as training goes, and `resume` goes on from it if it exists; `overwrite`
     replaces it instead, once there is a new one. Ctrl-C returns the
     best model so far, with `summary["interrupted"]` set. A CUDA device is used where there is one.
@@ -99,12 +101,14 @@ def fit(
         envelope = {} if envelope is None else dict.fromkeys(fields, envelope)
     equation = None if physics is None else Equation(physics, examples, train)
     job = Job(examples, train, valid, recipe, stepping, equation, dict(envelope), from_rest, int(seed))
+    transform = transforms.require_sound(transform, job)
     require_room(job, model, team)
     if old:
+        transforms.require_kept(old.operator, transform, job)
         job = replace(
             job, focus=train[np.isin(examples.table[train, 0], focus)], rehearsal=finetuning.rehearsal_for(old, job)
         )
-    described = resuming.described(job, model, budget, old)
+    described = resuming.described(job, model, budget, old) | {"transform": transform or None}
 
     with torch.enable_grad(), team.on_device():
         ending = None if old else finishing.share_of(budget, examples)
@@ -119,7 +123,7 @@ def fit(
                 if old:
                     surrogate = finetuning.start(old, job)
                 else:
-                    surrogate, job = initialise(job, copy.deepcopy(model), may_skip=steps is None)
+                    surrogate, job = initialise(job, copy.deepcopy(model), steps is None, transform)
             surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
         with torch.no_grad():
             kriging = None if old or surrogate.operator.network is None else blend.kriging_for(surrogate, job)

@@ -1,5 +1,6 @@
 """Everything before the first step: what the model reads, its linear part, and an untrained network."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.meshes import numbered
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.surrogate import Surrogate
-from fourierop.training import formulation, plan
+from fourierop.training import formulation, plan, transforms
 from fourierop.training.bare import bare
 from fourierop.training.collocation import collocated
 from fourierop.training.covering import coverage
@@ -45,16 +46,17 @@ class Start(NamedTuple):
     regression: Regression
 
 
-def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogate, Job]:
+def initialise(job: Job, model: str | Network, may_skip: bool, asked: transforms.Forms) -> tuple[Surrogate, Job]:
     """The model before its first step, and the job as that model reads it.
 
-    With `may_skip`, it has no network where the linear part is all but exact.
+    With `may_skip`, it has no network where the linear part is all but exact. `asked` are the user's transforms.
     """
     summary: dict[str, Any] = {}
     _record_split(summary, job)
+    forms = transforms.choose(job, asked, summary, lambda: _linear_error(job, model))
     if job.examples.schema.enclosure:
-        return _on_meshes(job, model, summary), job
-    job, plain, ranges, regression = _leanest(job, model, summary)
+        return _on_meshes(job, model, summary, forms), job
+    job, plain, ranges, regression = _leanest(job, model, summary, forms)
     train, valid = regression.train, regression.valid
     linear, error, position = best_linear(job, regression, train)
     _record_extremes(summary, plain)
@@ -69,6 +71,8 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
         return Operator(grid, encoder, plain.decoders, part)
 
     allowed = network.takes_linear_part and not job.envelope
+    if job.equation is not None and any(each.positive for each in plain.decoders.values()):
+        allowed = False  # the equation is then not linear in its weights
     if allowed and job.equation is not None:
         worth = error < LINEAR_HELPS if recipe.linear is None else recipe.linear
         obeying = collocated(plain, regression, job.equation, job.valid, position) if worth else None
@@ -105,9 +109,17 @@ def initialise(job: Job, model: str | Network, may_skip: bool) -> tuple[Surrogat
     return surrogate, job
 
 
-def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any]) -> Surrogate:
+def _linear_error(job: Job, model: str | Network) -> float:
+    """Of a quick linear fit without any transform, where there is one."""
+    if not job.examples.schema.enclosure:
+        with suppress(InputError):  # which `_leanest` meets again, and can mend or report
+            return _start(job, job.examples.schema, model, {}).regression.rough_error()
+    return math.inf
+
+
+def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any], forms: transforms.Forms) -> Surrogate:
     examples, data = job.examples, job.examples.data
-    plain, ranges = bare(job, model)
+    plain, ranges = bare(job, model, forms)
     _record_extremes(summary, plain)
     seen = sample(plain, examples, job.train, 64)
     encoder, network = _network(job, model, plain.encoder, seen)
@@ -122,15 +134,15 @@ def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any]) -> Surro
     return Surrogate(operator, covered, {"mean": plain}, summary, data.reading, mesh=shared)
 
 
-def _start(job: Job, schema: Schema, model: str | Network) -> Start:
+def _start(job: Job, schema: Schema, model: str | Network, forms: transforms.Forms) -> Start:
     job = replace(job, examples=job.examples.reading(schema)) if schema != job.examples.schema else job
-    plain, ranges = bare(job, model)
+    plain, ranges = bare(job, model, forms)
     train, valid = sample(plain, job.examples, job.train, 4096), sample(plain, job.examples, job.valid, 128)
     powers = [2.0] if job.from_rest else [0.5, 1.0] if schema.time and plain.encoder.spans[0].low == 0 else [1.0]
     return Start(job, plain, ranges, Regression(job.examples, train, valid, powers))
 
 
-def _leanest(job: Job, model: str | Network, summary: dict[str, Any]) -> Start:
+def _leanest(job: Job, model: str | Network, summary: dict[str, Any], forms: transforms.Forms) -> Start:
     """A schedule's present value and a causal model's clock are each left out if a good linear fit can do without."""
     options = [
         ("implicit forcing", job.recipe.implicit, formulation.explicit, "a schedule's value at the predicted frame"),
@@ -140,15 +152,15 @@ def _leanest(job: Job, model: str | Network, summary: dict[str, Any]) -> Start:
     for _, wanted, without, _ in options:
         schema = without(schema) if wanted is False else schema
     try:
-        start = _start(job, schema, model)
+        start = _start(job, schema, model, forms)
     except InputError:  # a wall may follow a schedule's earlier value
         if job.recipe.implicit or not formulation.is_implicit(schema):
             raise
-        start = _start(job, formulation.explicit(schema), model)
+        start = _start(job, formulation.explicit(schema), model, forms)
     for name, wanted, without, what in options:
         if wanted is None and (leaner := without(start.plain.schema)) != start.plain.schema:
             with suppress(InputError):
-                lean = _start(job, leaner, model)
+                lean = _start(job, leaner, model, forms)
                 rich, poor = start.regression.rough_error(), lean.regression.rough_error()
                 needed = poor > min(LEAN_BELOW, LEAN_MARGIN * rich + EXACT)
                 reason = f"A linear fit misses by {rich:.2g} with {what}, and by {poor:.2g} without."

@@ -84,15 +84,15 @@ def sample_of(bare: Operator, batches: Iterable[Batch], grid: Grid) -> Sample:
     pieces = []
     for example in map(one_pass, batches):
         _, fields, units = bare.encode(example)
-        left = {name: example.masked(example.outputs[name] - given) for name, given in bare(example).outputs.items()}
-        left = {name: 0 * each if bare.decoders[name].extreme else each for name, each in left.items()}
-        targets = bare.standardised(left, example.grid).float()
+        targets = bare.residuals(example).float()
         kept = torch.ones_like(targets[..., :1], dtype=torch.bool)
         kept = kept if (counted := example.counted(kept[:, None])) is None else counted[:, 0]
         if example.grid != grid:
             fields, targets, share = (resample(each.float(), example.grid, grid) for each in (fields, targets, kept))
             kept = share > 0.5
-        sizes = torch.stack([loss.reference(bare, example, name).mean(dim=1) for name in left], dim=1).float()
+        sizes = torch.stack(
+            [loss.working_reference(bare, example, k).mean(dim=1) for k in bare.decoders], dim=1
+        ).float()
         units = fields.new_zeros(len(fields), 0).double() if units is None else units
         pieces.append((fields, units, torch.where(kept, targets, 0), sizes.mean(dim=1), kept, sizes))
     return Sample(*(torch.cat(each).cpu() for each in zip(*pieces, strict=True)))

@@ -21,9 +21,18 @@ def predictions(operator: Operator, example: Batch) -> dict[str, Tensor]:
     return as_model(operator)(example).outputs
 
 
-def errors(operator: Operator, example: Batch, guess: Mapping[str, Tensor], loss: str = "relative") -> Tensor:
-    """For each sample, the mean over outputs and frames of the relative L2 error, or of the mean squared error."""
-    return frame_errors(operator, example, guess, loss).mean(dim=1)
+def errors(operator: Operator, example: Batch, guess: Mapping[str, Tensor], loss: str | None = None) -> Tensor:
+    """For each sample, the mean over outputs and frames of the relative L2 error.
+
+    A training `loss` may be the mean squared error instead. It adds the error of each logarithm that the model gives,
+    without which the small values would count for nothing.
+    """
+    total = frame_errors(operator, example, guess, loss or "relative").mean(dim=1)
+    for name, truth in example.outputs.items():
+        if loss and (logged := operator.decoders[name].logged):
+            miss = norms.rms(logged.transformed(guess[name]) - logged.transformed(truth), example.on(name))
+            total = total + (miss**2 if loss == "mse" else miss).mean(dim=1) / len(example.outputs)
+    return total
 
 
 def frame_errors(operator: Operator, example: Batch, guess: Mapping[str, Tensor], loss: str) -> Tensor:
@@ -63,6 +72,12 @@ def reference(operator: Operator, example: Batch, name: str) -> Tensor:
     if not example.schema.outputs[name].support.ndim:
         return torch.ones_like(size)
     return torch.where(size < NOTHING, 1, size.clamp(min=FLOOR))
+
+
+def working_reference(operator: Operator, example: Batch, name: str) -> Tensor:
+    """The same in the units of the model's parts. The error of a logarithm is a relative one already."""
+    size, logged = reference(operator, example, name), operator.decoders[name].logged
+    return size if logged is None else torch.full_like(size, len(logged.size) / sum(logged.size))
 
 
 def _standard(operator: Operator, name: str, differences: Tensor) -> Tensor:

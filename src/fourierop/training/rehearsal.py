@@ -125,9 +125,7 @@ class Rehearsal:
             values = values.unflatten(-1, (variable.reads, -1)).movedim(-2, 1)
             values = values[:, np.arange(like.shape[1]).clip(max=variable.reads - 1)]
             values = values[(slice(None), slice(None), *map(slice, like.shape[2:-1]))]  # constant along what it lacks
-            drawn[name] = (values * scale.sizes(values) + scale.offsets(values)).clamp(
-                *self.coverage.ranges["input"][name]
-            )
+            drawn[name] = scale.restored(values).clamp(*self.coverage.ranges["input"][name])
         return drawn
 
 

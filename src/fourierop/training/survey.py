@@ -1,6 +1,7 @@
 """One pass over the training data: its normalisers and its ranges."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 from fourierop.batch import Batch
 from fourierop.schema import Variable
 from fourierop.surrogate.rollout import one_pass
-from fourierop.surrogate.scale import Scale
+from fourierop.surrogate.scale import Logarithm, Scale
 from fourierop.training.examples import Examples
 
 MOST_VALUES = 1 << 24  # of one field; more would not change the statistics
@@ -25,6 +26,7 @@ class Moments:
     count: int = 0
     low: float = math.inf
     high: float = -math.inf
+    least_positive: float = math.inf
 
     def add(self, values: Tensor, batch: Batch) -> None:
         if (kept := batch.counted(values)) is not None:
@@ -35,6 +37,10 @@ class Moments:
         self.sums = self.sums + torch.stack([about.sum(0), about.square().sum(0)])
         self.count += len(values)
         self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+        self.least_positive = min(self.least_positive, float(torch.where(values > 0, values, math.inf).min()))
+
+    def logarithm(self, output: bool) -> Logarithm:
+        return Logarithm.spanning(self.low, self.least_positive, self.high, output)
 
     def scale(self, variable: Variable, centre_from: float) -> Scale:
         """The mean is taken off where it is over `centre_from` deviations; elsewhere zero keeps its meaning."""
@@ -51,13 +57,16 @@ class Moments:
         return Scale(tuple(offset.tolist()), tuple(size.tolist()))
 
 
-def survey(examples: Examples, train: np.ndarray) -> tuple[dict[str, Moments], dict[str, Moments]]:
-    """The moments of each input field and of each output."""
+def survey(
+    examples: Examples, train: np.ndarray, logarithms: Mapping[str, Logarithm] = {}
+) -> tuple[dict[str, Moments], dict[str, Moments]]:
+    """The moments of each input field and of each output, or of their `logarithms`."""
     inputs, outputs = (
         {name: Moments() for name in names} for names in (examples.schema.fields, examples.schema.outputs)
     )
     for example in map(one_pass, examples.pieces(np.sort(train[: max(64, MOST_VALUES // examples.grid.size)]))):
         for moments, tensors in ((inputs, example.inputs), (outputs, example.outputs)):
             for name, each in moments.items():
-                each.add(tensors[name], example.on(name) if moments is outputs else example)
+                values = logarithms[name](tensors[name].double()) if name in logarithms else tensors[name]
+                each.add(values, example.on(name) if moments is outputs else example)
     return inputs, outputs
