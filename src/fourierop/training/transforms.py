@@ -19,7 +19,7 @@ from fourierop.surrogate.scale import Logarithm
 from fourierop.training import loss, plan
 from fourierop.training.bare import ranges_of
 from fourierop.training.job import Job
-from fourierop.training.linear_choice import LINEAR_HELPS
+from fourierop.training.linear_choice import GOOD_ENOUGH, LINEAR_HELPS
 
 Forms = Mapping[str, str]  # by name: "log", "positive" or "none"
 
@@ -66,14 +66,13 @@ def require_kept(operator: Operator, asked: Forms, job: Job) -> None:
             raise InputError(
                 f"Fine-tuning keeps the transform of {name!r}, {forms[name]}. Leave it out, or train anew."
             )
-    if set(forms.values()) != {"none"}:
-        for example in job.examples.pieces(np.concatenate([job.train, job.valid])):
-            operator.encoder.require_logarithms(example)
-            for name, values in example.outputs.items():
-                if forms[name] != "none" and (least := float(example.on(name).masked(values).min())) < 0:
-                    raise InputError(
-                        f"{name!r} falls to {least:.3g} in these runs, and the model's cannot. Train anew."
-                    )
+    for name, low in _lows(job).items() if set(forms.values()) != {"none"} else ():
+        logarithm = name in operator.schema.fields and operator.encoder.scales[name].logarithm
+        strict = name in operator.schema.params or (logarithm and not logarithm.shift)
+        if forms[name] != "none" and (low <= 0 if strict else low < 0):
+            raise InputError(
+                f"{name!r} falls to {low:.3g} in these runs, which its transform, {forms[name]}, bars. Train anew."
+            )
 
 
 def choose(job: Job, asked: Forms, summary: dict[str, Any], linear_error: Callable[[], float]) -> Forms:
@@ -115,9 +114,13 @@ def choose(job: Job, asked: Forms, summary: dict[str, Any], linear_error: Callab
             role, with_it, without = variables[name].role, error(logs | {name}), error(logs - {name})
             kept = with_it <= TOLERATED[role] * without
             verdicts[name] = f"A quick fit misses by {with_it:.2g} with its logarithm, and by {without:.2g} without."
-            if kept and role != "parameter" and linear_error() < min(LINEAR_HELPS, with_it / TOLERATED[role]):
+            if (
+                kept
+                and role != "parameter"
+                and linear_error() < np.clip(with_it / TOLERATED[role], GOOD_ENOUGH, LINEAR_HELPS)
+            ):
                 kept = False
-                verdicts[name] = f"A linear fit misses by {linear_error():.2g}, and by its logarithm {with_it:.2g}."
+                verdicts[name] = f"A linear fit misses by only {linear_error():.2g} without its logarithm."
             logs = logs | {name} if kept else logs - {name}
     for name in free:
         values, said = trial.values[name], []
