@@ -47,7 +47,8 @@ def test_a_number_that_passes_through_zero_is_judged_by_its_usual_size(answering
     drag = np.array([-1.0, 1e-9, 0, 2, 3])
     data = fo.Dataset(LINE, outputs={"drag": drag}, params={"p": drag + 0.1})
     figures = fo.evaluate(answering(data, lambda batch: {"drag": batch.inputs["p"]}), data).figures["fields"]["drag"]
-    assert set(figures) == {"l2", "variation", "absolute", "worst_sample", "baselines"}
+    assert set(figures) == {"l2", "variation", "absolute", "signed", "measure", "worst_sample", "baselines"}
+    assert figures["signed"]["mean"] == pytest.approx(0.1)
     assert figures["l2"]["worst"] == pytest.approx(0.1 / np.sqrt(np.mean(drag**2)))
     assert figures["variation"]["mean"] == pytest.approx(0.1 / drag.std())
     assert figures["absolute"]["mean"] == pytest.approx(0.1)

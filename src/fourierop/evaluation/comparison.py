@@ -67,7 +67,7 @@ class Comparison:
                 if schema.history:
                     yield from self._rollout(loader, operators, runs, max(1, room // len(runs)))
                 else:
-                    truth = self._truth(loader, runs, frames[:, None])
+                    truth = self.truth(loader, runs, frames[:, None])
                     yield self._compared((runs[:, None], frames[:, None]), truth, operators, {}, 0)
 
     def _groups(self, samples: np.ndarray) -> list[np.ndarray]:
@@ -83,13 +83,13 @@ class Comparison:
         states: dict[str, Outputs] = {}
         for start in range(0, len(self.frames), length):
             columns = np.arange(start, min(start + length, len(self.frames)))
-            truth = self._truth(loader, runs, np.tile(np.arange(start, history + columns[-1] + 1), (len(runs), 1)))
+            truth = self.truth(loader, runs, np.tile(np.arange(start, history + columns[-1] + 1), (len(runs), 1)))
             if not start:
                 still = {name: truth.inputs[name][:, -1:].cpu() for name in self.schema.states}
             piece = self._compared((runs[:, None], columns[None]), truth, operators, states, start // self.schema.ahead)
             yield piece._replace(guesses=piece.guesses | {"persistence": still})
 
-    def _truth(self, loader: Loader, runs: np.ndarray, frames: np.ndarray) -> Batch:
+    def truth(self, loader: Loader, runs: np.ndarray, frames: np.ndarray) -> Batch:
         batch = loader.take(runs, frames)
         if batch.mask is None:
             if (own := self.surrogate.mask_for(batch.grid)) is not None:

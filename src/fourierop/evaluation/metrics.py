@@ -28,7 +28,12 @@ NUMBER_LABELS = LABELS | {
     "variation": "error, relative to the variation",
     "absolute": "absolute error",
 }
-IN_UNITS = ("rms", "absolute")
+SIGNED_LABELS = {
+    "greatest": "signed error of the greatest value",
+    "least": "signed error of the least value",
+    "signed": "signed error",
+}
+IN_UNITS = ("rms", "absolute", *SIGNED_LABELS)
 ROUNDING = 1e-12  # a variation below this share of the size is that of a constant
 
 
@@ -60,6 +65,17 @@ def compare(variable: Variable, guess: Tensor, truth: Tensor, batch: Batch) -> d
     elif batch.nodes and variable.support.part is None and batch.nodes["areas"].any():
         pairs["boundary"] = norms.rms(miss, batch._replace(nodes={"weights:": batch.nodes["areas"]})), size
     return pairs
+
+
+def extremes(variable: Variable, values: Tensor, batch: Batch) -> dict[str, Tensor]:
+    """What has a signed error: a field's greatest and least, a vector's greatest length, or a number."""
+    if not variable.support.ndim:
+        return {"signed": values.flatten(1)} if variable.channels == 1 else {}
+    if variable.channels > 1:
+        return {"greatest": _peak(values)}
+    counted = batch.counted(values)
+    high, low = (values if counted is None else values.where(counted, fill) for fill in (-torch.inf, torch.inf))
+    return {"greatest": high.flatten(2).amax(2), "least": low.flatten(2).amin(2)}
 
 
 def relative(misses: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fourierop.evaluation.comparison import Comparison
-from fourierop.evaluation.metrics import IN_UNITS, LABELS, NUMBER_LABELS
+from fourierop.evaluation.metrics import IN_UNITS, LABELS, NUMBER_LABELS, SIGNED_LABELS
+from fourierop.surrogate.surrogate import Surrogate
 from fourierop.text import figure, plain, table
 
 MOST_TIMES, TIME_GROUPS = 32, 10  # more distinct times than the first are pooled into as many groups as the second
 PRINTED_TIMES = 12
+PROCESS = "Gaussian process"  # its key among a surrogate's baselines
 
 
 class Scores(NamedTuple):
@@ -17,6 +19,8 @@ class Scores(NamedTuple):
 
     `bands` holds each example's count of "values", how many of them are "held", and their summed "half_width". A
     number keeps its `values`: the "truth", the "prediction" and any "half_width", as (sample, frame, channel).
+    `extremes` hold the exact and then the predicted values whose errors are signed. `measure` is the metric that
+    headlines and captions quote, "variation" if an offset would flatter "l2", and `rivals` are the baselines by it.
     """
 
     metrics: dict[str, np.ndarray]
@@ -24,6 +28,19 @@ class Scores(NamedTuple):
     spectra: dict[str, np.ndarray]
     bands: dict[str, np.ndarray]
     values: dict[str, np.ndarray]
+    extremes: dict[str, np.ndarray]
+    measure: str
+    rivals: dict[str, np.ndarray]
+
+
+def is_process(surrogate: Surrogate, name: str) -> bool:
+    """Whether this output comes from the Gaussian process alone."""
+    operator = surrogate.operator
+    return operator.process is not None and (operator.network is None or not operator.decoders[name].gain)
+
+
+def baseline_name(label: str) -> str:
+    return f"POD + {label}" if label == PROCESS else label
 
 
 class Evaluation:
@@ -36,9 +53,11 @@ class Evaluation:
         time = self.data.time if self.data.output_frames or self.schema.time else None
         self.times = None if time is None else time.reshape(len(time), -1)[:, comparison.frames]
         self.error = float(np.mean([each.metrics["l2"].mean() for each in scores.values()]))
+        self.headline_error = float(np.mean([self.errors(name).mean() for name in scores]))
         self.figures: dict[str, Any] = plain(
             {
                 "error": self.error,
+                "headline_error": self.headline_error,
                 "samples": self.data.samples,
                 "frames": len(comparison.frames),
                 "grid": self.data.grid.shape,
@@ -48,8 +67,27 @@ class Evaluation:
             }
         )
 
+    def errors(self, name: str) -> np.ndarray:
+        """One output's (sample, frame) errors by its `measure`, which no offset flatters."""
+        return self.scores[name].metrics[self.scores[name].measure]
+
+    def rivals(self, name: str) -> dict[str, np.ndarray]:
+        """The baselines' errors by that measure and by their full names, without the one that the model itself is."""
+        return {
+            baseline_name(label): errors
+            for label, errors in self.scores[name].rivals.items()
+            if not (label == PROCESS and is_process(self.surrogate, name))
+        }
+
+    def curves(self, name: str) -> dict[str, np.ndarray]:
+        """The model's `errors` and its `rivals`' against time."""
+        named = {"model": self.errors(name)} | {f"{label} baseline": each for label, each in self.rivals(name).items()}
+        return {label: self._by_time(errors) for label, errors in named.items()}
+
     def _field(self, name: str, scores: Scores) -> dict[str, Any]:
         figures: dict[str, Any] = {key: _statistics(scores.metrics[key]) for key in LABELS if key in scores.metrics}
+        figures |= {kind: _statistics(guess - truth) for kind, (truth, guess) in scores.extremes.items()}
+        figures["measure"] = scores.measure
         errors, data = scores.metrics["l2"], self.data
         figures["worst_sample"] = worst = int(errors.max(axis=1).argmax())
         if data.labels is not None:
@@ -93,7 +131,13 @@ class Evaluation:
         return np.bincount(groups, values.ravel()) / np.bincount(groups)
 
     def __repr__(self) -> str:
-        return f"Evaluation(relative L2 error {self.error:.3g} on {self.data.samples} samples)"
+        return f"Evaluation({self._quoted()} on {self.data.samples} samples)"
+
+    def _quoted(self) -> str:
+        if not (offset := [name for name, each in self.scores.items() if each.measure != "l2"]):
+            return f"relative L2 error {self.error:.3g}"
+        which = f" of {', '.join(map(repr, offset))}" * (len(offset) < len(self.scores))
+        return f"error {self.headline_error:.3g}, relative to the variation{which},"
 
     def __str__(self) -> str:
         parts = [self.headline()]
@@ -108,15 +152,19 @@ class Evaluation:
             grids = " to ".join(map(str, sorted({min(sizes), max(sizes)})))
         each = f", {count} {'steps' if self.schema.history else 'times'} each," if count > 1 else ""
         samples = f"{self.data.samples} sample" + "s" * (self.data.samples > 1)
+        quoted = self._quoted()
         most = "up to " * (self.data.grid.scattered and self.data.mask is not None)
-        said = f"Relative L2 error {self.error:.3g} on {samples}{each} of {most}{grids} "
+        said = f"{quoted[0].upper()}{quoted[1:]} on {samples}{each} of {most}{grids} "
         said += "nodes." if self.schema.enclosure else "points."
         varied = np.mean([each.metrics["variation"].mean() for each in self.scores.values()])
-        if varied > 2 * self.error:  # an offset flatters the first figure
+        if any(each.measure != "l2" for each in self.scores.values()):
+            said += f" An offset flatters the relative L2 error, {self.error:.3g}."
+        elif varied > 2 * self.error:
             said += f" Relative to the variation it is {varied:.3g}."
-        for name, scores in self.scores.items():
-            best = min(scores.baselines, key=lambda baseline: scores.baselines[baseline].mean(), default=None)
-            if best and scores.baselines[best].mean() < 0.8 * scores.metrics["l2"].mean():
+        for name in self.scores:
+            rivals = {label: errors.mean() for label, errors in self.rivals(name).items()}
+            best = min(rivals, key=rivals.__getitem__, default=None)
+            if best and rivals[best] < 0.8 * self.errors(name).mean():
                 said += f" The {best} baseline does better on {name!r}."
         return said if np.isfinite(self.error) else f"{said} Some predictions blew up."
 
@@ -134,21 +182,25 @@ class Evaluation:
     def metric_rows(self, name: str) -> list[list[str]]:
         """A table of one output's errors, headings first."""
         field, labels = self.figures["fields"][name], NUMBER_LABELS if self.scores[name].values else LABELS
-        labels = labels | {metric: self.with_unit(labels[metric], name) for metric in IN_UNITS}
+        measure, labels = self.scores[name].measure, labels | SIGNED_LABELS
+        labels = {measure: labels[measure]} | labels  # it comes first
+        labels |= {metric: self.with_unit(labels[metric], name) for metric in IN_UNITS}
         rows = {label: field[metric] for metric, label in labels.items() if metric in field}
         rows |= {f"{labels['l2']} on {_points(each['grid'])} points": each["l2"] for each in field.get("by_grid", ())}
-        rows |= {f"baseline: {baseline} (relative L2)": each for baseline, each in field["baselines"].items()}
+        kind = "relative L2" if measure == "l2" else "relative to the variation"
+        rows |= {f"baseline: {label} ({kind})": plain(_statistics(each)) for label, each in self.rivals(name).items()}
         body = [[label, *map(figure, each.values()), ""] for label, each in rows.items()]
-        body[0][-1] = f"sample {self.data.label(field['worst_sample'])}"
+        body[0][-1] = f"sample {self.data.label(int(self.errors(name).max(axis=1).argmax()))}"
         return [[name, *field["l2"], ""], *body]
 
     def time_rows(self, name: str) -> list[list[str]]:
-        """A table of one output's relative L2 error at a few times or steps, if there is time."""
+        """A table of one output's `errors` at a few times or steps, if there is time."""
         if not (by_time := self.figures["fields"][name].get("by_time")):
             return []
         key = "step" if "step" in by_time else "time"
         rows = np.unique(np.linspace(0, len(by_time[key]) - 1, PRINTED_TIMES).round().astype(int))
-        named = [(name, by_time["l2"]), *((f"{label} baseline", v) for label, v in by_time["baselines"].items())]
+        (_, own), *others = plain(self.curves(name)).items()
+        named = [(name + ", relative to the variation" * (self.scores[name].measure != "l2"), own), *others]
         if band := self.figures["bands"].get(name):
             named.append(("share in the band", band["by_time"]["held"]))
         body = [[f"{by_time[key][row]:.4g}", *(figure(values[row]) for _, values in named)] for row in rows]
@@ -160,4 +212,4 @@ def _points(shape: tuple[int, ...]) -> str:
 
 
 def _statistics(errors: np.ndarray) -> dict[str, Any]:
-    return {"mean": errors.mean(), "median": np.median(errors), "worst": errors.max()}
+    return {"mean": errors.mean(), "median": np.median(errors), "worst": errors.flat[np.abs(errors).argmax()]}

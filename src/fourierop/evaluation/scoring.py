@@ -10,11 +10,13 @@ from fourierop.batch import Batch
 from fourierop.data.dataset import Dataset
 from fourierop.errors import ExtrapolationWarning
 from fourierop.evaluation.comparison import Compared, Comparison
-from fourierop.evaluation.metrics import ROUNDING, compare, relative, usual
+from fourierop.evaluation.metrics import ROUNDING, compare, extremes, relative, usual
 from fourierop.evaluation.result import Evaluation, Scores
 from fourierop.evaluation.spectra import energies
 from fourierop.physics import norms
 from fourierop.surrogate.surrogate import Surrogate
+
+OFFSET = 3  # an output whose size is over so many times its variation is judged by that variation
 
 
 def evaluate(surrogate: Surrogate, data: Dataset, *, steps: int | None = None) -> Evaluation:
@@ -48,6 +50,7 @@ class Tally:
         self.name, self.variable = name, comparison.schema.outputs[name]
         shape = (comparison.data.samples, len(comparison.frames))
         self.metrics: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, *shape)))
+        self.extremes: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, *shape)))
         self.baselines: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
         self.bands: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
         self.values: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((*shape, self.variable.channels)))
@@ -60,6 +63,9 @@ class Tally:
         guess = guesses.pop("model")
         for metric, pair in compare(self.variable, guess, truth, batch).items():
             self.metrics[metric][:, *index] = [each.numpy() for each in pair]
+        for side, values in enumerate((truth, guess)):
+            for kind, found in extremes(self.variable, values, batch).items():
+                self.extremes[kind][side][index] = found.numpy()
         for label, other in guesses.items():
             self.baselines[label][index] = norms.rms(other - truth, batch).numpy()
         if (half := piece.halves.get(name)) is not None:
@@ -92,10 +98,15 @@ class Tally:
             variation = usual(truth - truth.mean((0, 1)))
             self.metrics["variation"][1] = variation * (variation > ROUNDING * usual(truth))
         *sums, counts = self.spectra
+        size, variation = (usual(self.metrics[metric][1]) for metric in ("l2", "variation"))
+        measure = "variation" if size > OFFSET * variation > 0 else "l2"
         return Scores(
             {metric: relative(*pair) for metric, pair in self.metrics.items()},
             {name: relative(misses, self.metrics["l2"][1]) for name, misses in self.baselines.items()},
             dict(zip(("truth", "prediction", "error"), sums / counts, strict=True)) if len(counts) else {},
             dict(self.bands),
             dict(self.values),
+            dict(self.extremes),
+            measure,
+            {name: relative(misses, self.metrics[measure][1]) for name, misses in self.baselines.items()},
         )

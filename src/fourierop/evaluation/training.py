@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fourierop.evaluation.result import PROCESS
 from fourierop.training import plan
 
 
@@ -11,15 +12,15 @@ def account(summary: Mapping[str, Any]) -> list[str]:
     if "validation_error" not in summary:
         return []
     error, linear = summary["validation_error"], summary["linear_error"] or 0.0
-    asked = f", over rollouts of {steps} steps" if (steps := summary.get("validation_steps")) else ""
-    result = (
-        f"Validation error {error:.3g} (relative L2{asked}) after {summary['steps']} steps, {summary['seconds']:.1f} s."
-    )
+    asked = f", over rollouts of {length} steps" if (length := summary.get("validation_steps")) else ""
+    process = summary.get("plan", {}).get(PROCESS, {}).get("choice")
+    steps = "" if process == "alone" else f"{summary['steps']} steps, "
+    result = f"Validation error {error:.3g} (relative L2{asked}) after {steps}{summary['seconds']:.1f} s."
     if "validation_range" in summary:
         low, high = summary["validation_range"]
         result += f" Judging by {summary['validation_runs']} run(s), expect {low:.2g} to {high:.2g} on new ones."
     lines = [*plan.lines(summary), result]
-    if summary["linear_used"] and summary["steps"] and not asked and linear:
+    if summary["linear_used"] and summary["steps"] and not asked and not process and linear:
         lines.append(f"The network removes {max(0.0, 1 - error / linear):.0%} of the linear part's error.")
     if summary["recoveries"]:
         lines.append(

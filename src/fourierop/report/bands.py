@@ -33,7 +33,7 @@ def bands(page: Page, evaluation: Evaluation, name: str) -> None:
 
 
 def _examples(page: Page, evaluation: Evaluation, name: str) -> None:
-    errors, variable = evaluation.scores[name].metrics["l2"], evaluation.schema.outputs[name]
+    errors, variable = evaluation.errors(name), evaluation.schema.outputs[name]
     order = np.argsort(errors, axis=None)
     picks = [divmod(int(example), errors.shape[1]) for example in (order[len(order) // 2], order[-1])]
     found = [Answer(*(values[..., 0] for values in each)) for each in picked(evaluation, name, picks)]

@@ -67,7 +67,8 @@ def examples(evaluation: Evaluation, name: str, picks: Sequence[Pick], alike: bo
     for pick, component, (truth, guess, _) in zip(picks, components, found, strict=True):
         inputs = {} if alike else _inputs(evaluation, variable, pick)
         grid, places = grid_of(evaluation, variable, pick[0]), _places(evaluation, pick[0])
-        said = f"{caption(evaluation, pick)}, error {evaluation.scores[name].metrics['l2'][pick]:.3g}"
+        said = f"{caption(evaluation, pick)}, error {evaluation.errors(name)[pick]:.3g}"
+        said += " of the variation" * (evaluation.scores[name].measure != "l2")
         for part, pair in [*_parts(variable, component, truth, guess).items()][: 1 if alike else None]:
             title = f"{part}{label(name, variable, component)}{_face(evaluation, variable)}, {said}"
             result.append(Example(title, grid, inputs, *pair, places, variable.support.part))
@@ -76,7 +77,7 @@ def examples(evaluation: Evaluation, name: str, picks: Sequence[Pick], alike: bo
 
 def film(evaluation: Evaluation, name: str) -> list[Example]:
     """The run of median error through time. Where each run is known at one time only, the prediction alone."""
-    errors, times, data = evaluation.scores[name].metrics["l2"], evaluation.times, evaluation.data
+    errors, times, data = evaluation.errors(name), evaluation.times, evaluation.data
     sample, count = int(np.argsort(errors.mean(axis=1))[len(errors) // 2]), errors.shape[1]
     if count > 1:
         columns = np.linspace(0, count - 1, min(count, MOST_FRAMES)).round().astype(int)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.ticker import NullLocator
 from PIL import Image
 
 from fourierop.grid import Grid
@@ -16,6 +17,7 @@ from fourierop.report.plots import BLUE, INK, ORANGE, RED, WIDTH, canvas, png
 
 MOST_CELLS = 256  # drawn along an axis of a map
 MOST_INPUTS = 2
+SKEWED, DECADES = 30, 6  # colours are logarithmic where the peak is so many times the median, and span at most this
 # Margins in inches, some by the view's dimension. They are fixed, as an automatic layout triples the time.
 ABOVE, BELOW, LEFT, GAP, RIGHT = 0.5, 0.5, 0.65, {1: 0.65, 2: 0.85}, {1: 0.15, 2: 0.75}
 PLANES = {3: [(0, 1), (0, 2), (1, 2)], 4: [(0, 1), (2, 3)]}
@@ -124,18 +126,26 @@ def _views(example: Example) -> list[View]:
     return views
 
 
-def _limits(view: View, examples: Sequence[Example]) -> dict[str, tuple[float, float]]:
+def _limits(view: View, examples: Sequence[Example]) -> dict[str, Normalize]:
     """Exact and predicted share a scale, and the difference has its own around zero."""
     if not examples[0].outputs():
         return {}
     shown = {
         label: np.array([example.outputs()[label][view.cut] for example in examples]) for label in examples[0].outputs()
     }
-    field = _range(shown.get("exact", shown["predicted"]))
-    if len(view.names) == 1:
-        field = _range(np.array([*field, *_range(shown["predicted"])]))
+    leading = shown.get("exact", shown["predicted"])
+    field = _scale(view, np.array([leading, shown["predicted"]]) if len(view.names) == 1 else leading)
     miss = max(map(abs, _range(shown.get("difference", np.zeros(1)))))
-    return {"exact": field, "predicted": field, "difference": (-miss, miss)}
+    return {"exact": field, "predicted": field, "difference": Normalize(-miss, miss)}
+
+
+def _scale(view: View, values: np.ndarray) -> Normalize:
+    """Logarithmic for a map that is not negative, and most of which would otherwise take the lowest colour."""
+    (low, high), positive = _range(values), values[np.isfinite(values) & (values > 0)]
+    floor = high * 10.0**-DECADES
+    if len(view.names) == 2 and low > -floor and positive.size and SKEWED * np.median(positive) < high:
+        return LogNorm(max(floor, positive.min()), high, clip=True)
+    return Normalize(low, high)
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:
@@ -164,7 +174,7 @@ def _proportion(view: View) -> float | None:
     return height / width if 1 / 3 < height / width < 3 else None
 
 
-def _row(figure: Any, view: View, example: Example, limits: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
+def _row(figure: Any, view: View, example: Example, limits: Mapping[str, Normalize]) -> dict[str, Any]:
     """Draw an example, and return the artists of its title and its outputs."""
     inputs, outputs = [*example.inputs.items()][:MOST_INPUTS], example.outputs()
     (count, width), height = _panels(view, example), _height(view, example)
@@ -172,7 +182,9 @@ def _row(figure: Any, view: View, example: Example, limits: Mapping[str, tuple[f
     starts = LEFT + np.arange(count) * (width + GAP[len(view.names)])
     panels = [figure.add_axes((x / WIDTH, BELOW / height, width / WIDTH, 1 - (ABOVE + BELOW) / height)) for x in starts]
     for axes, (name, values) in zip(panels, inputs, strict=False):
-        _field(axes, view, f"input {name}" if outputs else name, values, _range(values[view.cut]), BLUE, "cividis")
+        _field(
+            axes, view, f"input {name}" if outputs else name, values, _scale(view, values[view.cut]), BLUE, "cividis"
+        )
     artists = {"title": figure.text(0.005, 1 - 0.2 / height, example.title + view.where, weight="bold", size=9.5)}
     own = panels[len(inputs) :]
     for axes, (label, values) in zip(own[:shared] + own, outputs.items(), strict=True):
@@ -188,16 +200,15 @@ def _row(figure: Any, view: View, example: Example, limits: Mapping[str, tuple[f
     return artists
 
 
-def _field(
-    axes: Any, view: View, title: str, values: np.ndarray, limits: tuple[float, float], colour: str, colours: str
-) -> Any:
-    axes.set(title=title, xlabel=view.names[0])
-    low, high = limits
+def _field(axes: Any, view: View, title: str, values: np.ndarray, limits: Normalize, colour: str, colours: str) -> Any:
+    logarithmic = isinstance(limits, LogNorm)
+    axes.set(title=title + " (log scale)" * logarithmic, xlabel=view.names[0])
     if len(view.names) == 1:
+        low, high = limits.inverse(np.array([0.0, 1.0]))
         axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         axes.grid()
         return axes.plot(view.nodes[0], view.shown(values), color=colour)[0]
-    shown, scale = view.shown(values), {"cmap": colours, "norm": Normalize(low, high)}
+    shown, scale = view.shown(values), {"cmap": colours, "norm": limits}
     if view.nodes[0].ndim == 2 and view.nodes[0].shape[1] > 1:
         mesh = _cells(axes, view, shown, scale)
     elif shown.ndim == 1:
@@ -207,7 +218,8 @@ def _field(
     axes.set(facecolor="#c9d0d8", aspect="equal" if _proportion(view) else "auto", anchor="W")
     if not view.names[0]:  # a body in 3D
         axes.set(xticks=[], yticks=[])
-    axes.figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0, 0.05, 1)))
+    bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0, 0.05, 1)), format="{x:g}" if logarithmic else None)
+    bar.ax.yaxis.set_minor_locator(NullLocator())
     return mesh
 
 

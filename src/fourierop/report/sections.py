@@ -7,16 +7,17 @@ import numpy as np
 
 from fourierop.evaluation import Evaluation
 from fourierop.evaluation.metrics import LABELS
+from fourierop.evaluation.result import PROCESS, is_process
 from fourierop.evaluation.training import account
 from fourierop.files import PathLike
-from fourierop.report import fields, plots
+from fourierop.report import fields, plots, study
 from fourierop.report.bands import bands
 from fourierop.report.examples import examples, film
 from fourierop.report.inputs import inputs
-from fourierop.report.numbers import numbers
+from fourierop.report.numbers import numbers, peaks
 from fourierop.report.page import Page
 from fourierop.report.plots import Chart
-from fourierop.text import figure
+from fourierop.text import figure, plain
 
 WORST = {0: 3, 1: 3, 2: 3, 3: 1, 4: 2}  # samples drawn, by the output's dimension
 DEFINITIONS = (
@@ -24,6 +25,7 @@ DEFINITIONS = (
     "The variation is the field less its own "
     "mean, so an offset cannot flatter it. H1 includes the slopes. The boundary's error is relative to the whole "
     "field. A number's error is relative to its usual size over these runs, and its variation is that between them. "
+    "A signed error is predicted less exact, so a negative one is an underestimate. "
     "The error of a phase is weighted by the amplitude. "
     "The baselines were fitted to the same training data: a model is worth its cost where it beats them."
 )
@@ -35,9 +37,13 @@ def write_report(evaluation: Evaluation, path: PathLike, title: str = "Evaluatio
     for name in evaluation.scores:
         metrics(page, evaluation, name)
         breakdown(page, evaluation, name)
+        if evaluation.schema.outputs[name].support.ndim:
+            peaks(page, evaluation, name)
         worst(page, evaluation, name)
         animation(page, evaluation, name)
         bands(page, evaluation, name)
+    study.parameters(page, evaluation)
+    study.outlook(page, evaluation)
     summary = evaluation.surrogate.summary
     page.heading("Training").text(*account(summary))
     training(page, {"model": summary})
@@ -46,12 +52,17 @@ def write_report(evaluation: Evaluation, path: PathLike, title: str = "Evaluatio
 
 def metrics(page: Page, evaluation: Evaluation, name: str) -> None:
     field = evaluation.figures["fields"][name]
-    cards = {"mean relative L2 error": field["l2"]["mean"], "worst": field["l2"]["worst"]}
-    cards |= {"relative to the variation": field["variation"]["mean"]}
+    measure = field["measure"]
+    said = "mean relative L2 error" if measure == "l2" else "mean error, relative to the variation"
+    cards = {said: field[measure]["mean"], "worst": field[measure]["worst"]}
+    if measure == "l2":
+        cards["relative to the variation"] = field["variation"]["mean"]
     cards |= {evaluation.with_unit(LABELS["absolute"], name): field["absolute"]["worst"]}
-    cards |= {f"{label} baseline": each["mean"] for label, each in field["baselines"].items()}
+    cards |= {f"{label} baseline": plain(each.mean()) for label, each in evaluation.rivals(name).items()}
     page.heading(f"Output {name}").cards({label: figure(value) for label, value in cards.items()})
     page.table(evaluation.metric_rows(name))
+    if is_process(evaluation.surrogate, name):
+        page.text("The model of this output is itself POD with a Gaussian process, so that is no baseline here.")
 
 
 def breakdown(page: Page, evaluation: Evaluation, name: str) -> None:
@@ -68,10 +79,11 @@ def breakdown(page: Page, evaluation: Evaluation, name: str) -> None:
         caption = "The mean square at each wavenumber: detail is lost where the error reaches the truth."
     if by_time := field.get("by_time"):
         key = "step" if "step" in by_time else "time"
-        curves = {"model": by_time["l2"]} | {f"{label} baseline": each for label, each in by_time["baselines"].items()}
+        curves = plain(evaluation.curves(name))
         # A rollout that blows up would flatten every other curve.
         series = {label: (by_time[key], np.minimum(np.array(each, float), 1e3)) for label, each in curves.items()}
-        charts.append(Chart("Relative L2 error against time", key, series))
+        title = "Relative L2 error" if field["measure"] == "l2" else "Error, relative to the variation,"
+        charts.append(Chart(f"{title} against time", key, series))
     if charts:
         page.picture(plots.lines(*charts), caption)
 
@@ -84,7 +96,7 @@ def against_time(page: Page, evaluations: Mapping[str, Evaluation], name: str) -
 
 
 def worst(page: Page, evaluation: Evaluation, name: str) -> None:
-    errors, variable = evaluation.scores[name].metrics["l2"], evaluation.schema.outputs[name]
+    errors, variable = evaluation.errors(name), evaluation.schema.outputs[name]
     ndim = variable.support.ndim
     count = WORST[len(box.low) if (box := evaluation.schema.enclosure) else ndim]
     samples = np.argsort(-errors.max(axis=1), kind="stable")[: max(1, count - variable.complex)].tolist()
@@ -103,7 +115,7 @@ def typical(page: Page, evaluation: Evaluation, name: str) -> None:
     if not evaluation.schema.outputs[name].support.ndim:
         numbers(page, evaluation, name)
         return
-    errors = evaluation.scores[name].metrics["l2"]
+    errors = evaluation.errors(name)
     order, count = np.argsort(errors.mean(axis=1)), errors.shape[1]
     picks = [(order[place], 0) for place in (0, len(order) // 2, -1)]
     caption = "The best, the median and the worst of the test samples."
@@ -119,10 +131,10 @@ def animation(page: Page, evaluation: Evaluation, name: str) -> None:
 
 
 def training(page: Page, summaries: Mapping[str, Mapping[str, Any]]) -> None:
-    """Each model's training curve, where a network was trained."""
+    """Each model's training curve, where a network was trained and is in use."""
     charts = []
     for label, summary in summaries.items():
-        if curve := summary.get("curve"):
+        if (curve := summary.get("curve")) and summary.get("plan", {}).get(PROCESS, {}).get("choice") != "alone":
             steps = [point["step"] for point in curve]
             keys = {"validation error": "validation", "training loss": "loss"}
             series = {said: (steps, [point[key] for point in curve]) for said, key in keys.items()}
