@@ -28,6 +28,7 @@ _HOMES = {
     "uncertainty.training": ["fit_with_uncertainty"],
     "uncertainty.calibration": ["calibrate"],
     "active.loop": ["explore"],
+    "active.plans": ["plan"],
     "active.ranking": ["rank"],
     "active.solver": ["Command"],
     "design.optimisation": ["Design", "optimise"],

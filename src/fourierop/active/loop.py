@@ -4,23 +4,29 @@ import inspect
 import json
 import zlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from rich.console import Console
 
-from fourierop.active.cases import as_candidates, unsolved
+from fourierop.active.cases import as_candidates, run_of, unsolved
 from fourierop.active.ranking import rank
 from fourierop.active.runs import Runs, keys
 from fourierop.active.solver import Solver
+from fourierop.active.tables import UNKNOWN, cases_of, run_with_grid
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import alike, subset
 from fourierop.errors import InputError, require_choice, require_whole
 from fourierop.files import PathLike, atomic
 from fourierop.io.writing import write
 from fourierop.mesh.mesh import Mesh
+from fourierop.parallel import require_executor
+from fourierop.problems.problem import Problem
 from fourierop.surrogate.surrogate import Surrogate, load
 from fourierop.training.budget import Budget
 from fourierop.training.fit import fit
@@ -30,7 +36,7 @@ LEAST = 8  # runs, before a model's spread is asked
 
 
 def explore(
-    candidates: Dataset | Sequence[Mesh],
+    candidates: Dataset | Sequence[Mesh] | pd.DataFrame,
     solver: Solver,
     folder: PathLike,
     *,
@@ -38,6 +44,8 @@ def explore(
     batch: int | None = None,
     data: Dataset | None = None,
     method: str = "ensemble",
+    executor: Executor | None = None,
+    domain: Mapping[str, Any] | None = None,
     **training: Any,
 ) -> Surrogate:
     """Solve the most informative `candidates`, a `batch` at a time, until `folder` holds `runs` solved runs.
@@ -49,10 +57,22 @@ def explore(
     The folder keeps each run at once, and data.npz and model.safetensors after each round. Call again to resume.
 
     A solver that returns an input's name with a frame for each of the case's times gives a time stepper.
+
+    An `executor` solves each batch's runs at once. The candidates may be a table from `plan`. Their grid is then that
+    of `data` or of a `Problem`, or else of the answers: by their "x", "y" and "z", and keywords of `read` in `domain`.
     """
     batch = max(LEAST, runs // 5) if batch is None else batch
+    require_executor(executor)
+    table = candidates if isinstance(candidates, pd.DataFrame) else None
+    if table is not None:
+        own = solver.grid(solver.points) if isinstance(solver, Problem) else UNKNOWN
+        candidates = cases_of(table, data.grid if isinstance(data, Dataset) else own)
     _require_sound(candidates := as_candidates(candidates), data, runs, batch, method, training)
-    store, folder = Runs(solver, folder, data.schema.outputs if data else None), Path(folder)
+    gridless = table is not None and data is None and not isinstance(solver, Problem)
+    if domain and not gridless:
+        raise InputError(f"These candidates have a grid already, so leave out: {', '.join(domain)}.")
+    assemble = partial(run_with_grid, domain or {}) if gridless else run_of
+    store, folder = Runs(solver, folder, data.schema.outputs if data else None, assemble), Path(folder)
     order = np.random.default_rng(training.get("seed", 0)).permutation(len(candidates))
     known, names = set(keys(data)), keys(candidates)
     pool = {names[number]: number for number in order if names[number] not in known}
@@ -60,9 +80,9 @@ def explore(
 
     chosen = _pending(folder)
     while True:
-        for name in chosen:
-            if name in pool and len(store.solved) < runs:
-                store.solve(unsolved(subset(candidates, [pool[name]])))
+        new = [name for name in chosen if name in pool and name not in store][: max(0, runs - len(store.solved))]
+        asked = [name for name in chosen if name in new or (name in pool and name in store)]
+        store.solve_all([unsolved(subset(candidates, [pool[name]])) for name in asked], executor)
         left = [name for name in pool if name not in store]
         count = min(batch, runs - len(store.solved), len(left))
         if count > 0 and len(store.solved) + len(known) < LEAST:
@@ -75,6 +95,8 @@ def explore(
         )
         if count <= 0:
             return surrogate
+        if gridless:
+            candidates = cases_of(table, surrogate.grid)
         tried = subset(candidates, [number for name, number in pool.items() if name in store])
         best = rank(surrogate, subset(candidates, [pool[name] for name in left]), count, solved=tried or None)
         chosen = _planned(folder, [left[number] for number in best])

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -27,6 +28,11 @@ Solve = Callable[[dict[str, Any]], Mapping[str, Any]]
 LOG_BYTES = 4000  # of a failed command's output, from its end
 # Reads a process group's number, and kills that group once its own input closes.
 WATCHDOG = 'read group && { read _; kill -s KILL -- "-$group"; }'
+POLL = 0.2  # seconds between looks for the file that stops a command
+
+
+class Stopped(Exception):
+    """The run was called off, so it has neither an answer nor a fault."""
 
 
 class Command:
@@ -49,27 +55,32 @@ class Command:
             raise InputError(f"The solver's timeout must be above zero, not {timeout}.")
         self.timeout = timeout
 
-    def __call__(self, case: dict[str, Any]) -> dict[str, np.ndarray]:
+    def __call__(self, case: dict[str, Any], stop: Path | None = None) -> dict[str, np.ndarray]:
+        """The program is stopped once the file `stop` exists."""
         if isinstance(mesh := case.get("mesh"), Mesh):
             case = {k: v for k, v in case.items() if v is not mesh} | {f"mesh.{k}": v for k, v in mesh.arrays().items()}
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
             source, target = Path(folder, "input.npz"), Path(folder, "output.npz")
             write_arrays(source, {name: as_field(name, values) for name, values in case.items()})
             words = [word.replace("{input}", str(source)).replace("{output}", str(target)) for word in self.words]
-            if fault := self._run(words, log) or (None if target.exists() else "wrote no output file"):
+            if fault := self._run(words, log, stop) or (None if target.exists() else "wrote no output file"):
                 log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_BYTES))
                 raise RuntimeError(f"The command {fault}.\n{log.read().decode(errors='replace')}")
             with np.load(target, allow_pickle=False) as arrays:
                 return dict(arrays)
 
-    def _run(self, words: list[str], log: IO[bytes]) -> str | None:
+    def _run(self, words: list[str], log: IO[bytes], stop: Path | None) -> str | None:
         with _watchdog() as watch:
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
             try:
                 watch(process.pid)
-                return f"ended with status {status}" if (status := process.wait(self.timeout)) else None
-            except subprocess.TimeoutExpired:
-                return f"ran for more than {self.timeout:g} s"
+                started = time.monotonic()
+                while not (stop and stop.exists()):
+                    with suppress(subprocess.TimeoutExpired):
+                        return f"ended with status {status}" if (status := process.wait(POLL)) else None
+                    if self.timeout and time.monotonic() - started >= self.timeout:
+                        return f"ran for more than {self.timeout:g} s"
+                raise Stopped
             finally:
                 if process.poll() is None:  # after the timeout, or Ctrl-C
                     with suppress(AttributeError, ProcessLookupError):  # Windows has no process groups
@@ -108,15 +119,19 @@ def _split(line: str) -> list[str]:
 Solver = Solve | Problem | str | Sequence[str]
 
 
-def as_function(solver: Solver) -> Callable[[Dataset], Mapping[str, Any]]:
-    """From a data set of one sample to its outputs, without the sample axis."""
+def as_function(solver: Solver, stop: Path | None = None) -> Callable[[Dataset], Mapping[str, Any]]:
+    """From a data set of one sample to its outputs, without the sample axis. It travels wherever the solver does."""
     if isinstance(solver, Problem):
         return partial(_solved, solver)
     if isinstance(solver, str | Sequence):
         solver = Command(solver)
     if not callable(solver):
         raise InputError("Give the solver as a function of one case, a Problem, or a command line.")
-    return lambda one: solver(case_of(one))
+    return partial(_called, partial(solver, stop=stop) if isinstance(solver, Command) else solver)
+
+
+def _called(solve: Solve, one: Dataset) -> Mapping[str, Any]:
+    return solve(case_of(one))
 
 
 def _solved(problem: Problem, one: Dataset) -> dict[str, np.ndarray]:

@@ -7,7 +7,21 @@ from typing import Any
 
 import typer
 
-from fourierop.cli import calibrate, evaluate, explore, export, generate, inspect, lab, predict, rank, rollout, train
+from fourierop.cli import (
+    calibrate,
+    evaluate,
+    explore,
+    export,
+    generate,
+    inspect,
+    lab,
+    optimise,
+    plan,
+    predict,
+    rank,
+    rollout,
+    train,
+)
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 
 app = typer.Typer(
@@ -20,6 +34,7 @@ app = typer.Typer(
 )
 for command in (
     lab.lab,
+    plan.plan,
     generate.generate,
     inspect.inspect,
     train.train,
@@ -30,6 +45,7 @@ for command in (
     calibrate.calibrate,
     explore.explore,
     rank.rank,
+    optimise.optimise,
 ):
     app.command()(command)
 

@@ -1,5 +1,7 @@
 """`fourierop generate`."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +26,8 @@ def generate(
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same cases on any grid.")] = 0,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help=SET_HELP)] = None,
+    workers: Annotated[int | None, typer.Option(help="Solve this many cases at once, each in a process.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the runs that a broken call kept.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Solve random cases of a problem. `train` reads a .npz, .h5 or .nc file without further flags."""
@@ -32,13 +36,37 @@ def generate(
 
     from fourierop import problems
     from fourierop.cli import results
+    from fourierop.cli.workers import local
     from fourierop.io.writers.runs import Runs
     from fourierop.io.writing import require_format
 
     require_format(out)
-    data = problems.generate(problems.named(problem, **chosen), samples, points, seed)
-    results.write(Runs.of(data), out, overwrite)
+    load, folder = partial(problems.named, problem, **chosen), out.with_name(f"{out.name}.runs")
+    if not resume and _kept(folder):
+        if not overwrite:
+            raise InputError(f"{folder} holds runs of a broken call. Pass --resume to use them, or --overwrite.")
+        _discard(folder)
+    try:
+        with local(workers, load) as executor:
+            data = problems.generate(load(), samples, points, seed, executor=executor, folder=folder)
+        results.write(Runs.of(data), out, overwrite)
+    except BaseException:
+        if _kept(folder):
+            typer.echo(f"The solved runs are kept in {folder}. Repeat the command with --resume.", err=True)
+        raise
+    _discard(folder)
     typer.echo(f"Wrote {out}: {data}")
+
+
+def _kept(folder: Path) -> list[Path]:
+    return list(folder.glob(f"{'[0-9a-f]' * 16}-*-*.npz"))
+
+
+def _discard(folder: Path) -> None:
+    for path in _kept(folder):
+        path.unlink()
+    with suppress(OSError):  # other files stay
+        folder.rmdir()
 
 
 def _setting(text: str) -> tuple[str, Any]:

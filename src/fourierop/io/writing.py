@@ -1,10 +1,12 @@
 """The one writer, of data sets and of a model's answers. The file's suffix chooses the format."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+
+import numpy as np
 
 from fourierop.data.dataset import Dataset
 from fourierop.data.fields import Field
@@ -13,7 +15,7 @@ from fourierop.extras import require_extra
 from fourierop.files import PathLike, writing
 from fourierop.io.writers import Files, safe_name
 from fourierop.io.writers.arrays import write_hdf5, write_npz
-from fourierop.io.writers.runs import Runs
+from fourierop.io.writers.runs import Array, Probes, Runs
 
 SAMPLE = "{sample}"
 _SUFFIXES = {
@@ -37,6 +39,24 @@ def write_arrays(path: PathLike, arrays: Mapping[str, Field]) -> None:
     """Write bare arrays to a .npz or HDF5 file, whole or not at all."""
     with writing(path) as scratch:
         (write_npz if Path(path).suffix.lower() == ".npz" else write_hdf5)(scratch, arrays, {})
+
+
+def write_table(
+    path: PathLike, columns: Mapping[str, np.ndarray], labels: Sequence[str], units: Mapping[str, str]
+) -> None:
+    """Write numbers and texts, one of each for each run."""
+    require_table(path)
+    arrays = {
+        name: Array([np.array(each, values.dtype) for each in values], ("sample",)) for name, values in columns.items()
+    }
+    nowhere = Probes(np.empty((0, 0)), ())
+    write_files(planned(Runs([nowhere] * len(labels), arrays, labels=labels, units=units), path))
+
+
+def require_table(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in _SUFFIXES["tables"]:
+        raise InputError(f"{path} will hold a table: end its name in {' or '.join(_SUFFIXES['tables'])}.")
+    require_format(path)
 
 
 def require_format(path: PathLike) -> str:

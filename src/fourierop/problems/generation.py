@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,15 +14,16 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.errors import InputError, require_whole
+from fourierop.files import PathLike
 from fourierop.grid import Grid
 from fourierop.memory import require_memory
-from fourierop.mesh.mesh import Mesh
+from fourierop.parallel import require_executor, run_each
 from fourierop.problems.catalogue import named
+from fourierop.problems.kept import Kept, digest
 from fourierop.problems.problem import Arrays, Case, Problem
 
 BATCH_BYTES = 1 << 30  # batches on a fine grid shrink to about this
-Run = dict[tuple[str, str], np.ndarray]  # a batch's arrays, by role and name
-Solved = tuple[Grid, Run]  # with the grid or the mesh that they lie on
+Solved = tuple[Case, Arrays]  # a batch, and its outputs
 
 
 def generate(
@@ -32,6 +34,8 @@ def generate(
     *,
     progress: bool = True,
     threads: int | None = None,
+    executor: Executor | None = None,
+    folder: PathLike | None = None,
     **settings: Any,
 ) -> Dataset:
     """Draw and solve `samples` cases on `points` points an axis; a problem that asks for it gives `Trajectories`.
@@ -40,6 +44,9 @@ def generate(
     `problem` is a `Problem`, or a name with its `settings`: `generate("burgers", 100, viscosity=(0.01, 0.1))`.
     Sample i depends on `seed` and i alone. The progress bar shows only at a terminal. `threads` defaults to
     OMP_NUM_THREADS or the number of cores for a `threadsafe` problem, and to 1 for any other.
+
+    An `executor` takes their place, and solves each sample as a call of its own. A `folder` keeps the runs as they
+    end, and the same call then solves only those that it lacks.
     """
     if isinstance(problem, str):
         problem = named(problem, **settings)
@@ -48,6 +55,7 @@ def generate(
     points = problem.points if points is None else points
     threads = (_cores() if problem.threadsafe else 1) if threads is None else threads
     require_whole(samples=(samples, 1), points=(points, 2), seed=(seed, 0), threads=(threads, 1))
+    require_executor(executor)
 
     grid = problem.grid(points)
     size = max(1, min(problem.batch, BATCH_BYTES // max(1, problem.memory(grid))))
@@ -58,30 +66,43 @@ def generate(
     if isinstance(case, Case):
         _require_memory(working + field * (np.size(case.time) + len(case.inputs) - problem.trajectory))
     own_meshes = isinstance(case, Case) and case.mesh is not None
-    size = 1 if own_meshes else size
+    size = 1 if own_meshes or executor else size
 
-    batches = [range(start, min(start + size, samples)) for start in range(0, samples, size)]
+    kept = None if folder is None else Kept(folder, problem, points, seed)
     stored: dict[tuple[str, str], Any] = {}
-    grids: list[Grid] = []
+    grids, missing = [grid] * samples, np.ones(samples, bool)
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
-        task = bar.add_task("Solving", total=samples)
-        for batch, (own, run) in zip(batches, _runs(problem, grid, seed, batches, threads), strict=True):
-            if not stored:
-                held = [
-                    *(v[0] for v in run.values()),
-                    *(own.arrays().values() if own_meshes and isinstance(own, Mesh) else ()),
-                ]
-                _require_memory(working + samples * sum(values.nbytes for values in held))
-                stored = {
-                    key: [None] * samples if own_meshes else np.empty((samples, *v.shape[1:]), v.dtype)
-                    for key, v in run.items()
-                }
-            grids += [own] * len(batch)
-            for key, values in run.items():
-                stored[key][batch.start : batch.stop] = values
-            bar.advance(task, len(batch))
+    bar = Progress(*columns, console=console, transient=True, disable=not (progress and console.is_terminal))
+    task = bar.add_task("Solving", total=samples)
+
+    def store(batch: range, case: Case, outputs: Arrays) -> None:
+        run, place = _by_role(problem, case, outputs), slice(batch.start, batch.stop)
+        if not stored:
+            held = [*(v[0] for v in run.values()), *(case.mesh.arrays().values() if case.mesh is not None else ())]
+            _require_memory(working + samples * sum(values.nbytes for values in held))
+            for key, v in run.items():
+                stored[key] = [None] * samples if own_meshes else np.empty((samples, *v.shape[1:]), v.dtype)
+        if run.keys() != stored.keys():
+            raise InputError(f"`solve` gave other outputs for sample {batch.start} than for the others.")
+        for key, values in run.items():
+            stored[key][place] = values
+        grids[place], missing[place] = [grid if case.mesh is None else case.mesh] * len(batch), False
+        bar.update(task, completed=samples - int(missing.sum()))
+
+    def keep(batch: range, solved: Solved) -> None:
+        if kept:
+            kept.save(batch, digest(solved[0]), solved[1])
+        store(batch, *solved)
+
+    with bar, ExitStack() as stack:
+        for batch, was, outputs in kept.load() if kept else ():
+            if batch.stop <= samples and digest(case := _case(problem, grid, seed, batch)) == was:
+                store(batch, case, outputs)
+        if executor is None and threads > 1:
+            executor = stack.enter_context(ThreadPoolExecutor(threads))
+        calls = [(batch, partial(_run, problem, grid, seed, batch)) for batch in _batches(missing, size)]
+        run_each(calls, keep, executor)
     return _dataset(problem, grids, stored)
 
 
@@ -91,29 +112,30 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _runs(problem: Problem, grid: Grid, seed: int, batches: list[range], threads: int) -> Iterator[Solved]:
-    solve = partial(_run, problem, grid, seed)
-    if threads == 1:
-        yield from map(solve, batches)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(solve, batches)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # after a failure or Ctrl-C, start no more
+def _batches(missing: np.ndarray, size: int) -> Iterator[range]:
+    for start, stop in np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2).tolist():
+        yield from (range(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def _case(problem: Problem, grid: Grid, seed: int, batch: range) -> Case:
+    """The solver sees the inputs as they will be stored, so that solving a file's inputs gives its outputs."""
+    case = problem.sample(grid, batch, seed)
+    return replace(case, inputs={name: np.asarray(values, problem.dtype) for name, values in case.inputs.items()})
 
 
 def _run(problem: Problem, grid: Grid, seed: int, batch: range) -> Solved:
-    case = problem.sample(grid, batch, seed)
-    grid = grid if case.mesh is None else case.mesh
-    # The solver sees the inputs as they will be stored, so that solving a file's inputs gives its outputs.
-    case = replace(case, inputs={name: np.asarray(values, problem.dtype) for name, values in case.inputs.items()})
-    copies = {name: values.copy() for name, values in case.inputs.items()}  # a solver may work in place
-    outputs = _checked(problem.solve(grid, copies, case.time, case.params), batch, problem.dtype)
+    case = _case(problem, grid, seed, batch)
+    inputs, params = ({k: v.copy() for k, v in each.items()} for each in (case.inputs, case.params))
+    time = None if case.time is None else case.time.copy()  # a solver may work in place
+    outputs = problem.solve(grid if case.mesh is None else case.mesh, inputs, time, params)
+    return case, _checked(outputs, batch, problem.dtype)
+
+
+def _by_role(problem: Problem, case: Case, outputs: Arrays) -> dict[tuple[str, str], np.ndarray]:
     inputs = {name: values for name, values in case.inputs.items() if not (problem.trajectory and name in outputs)}
     times = {} if case.time is None else {"time": case.time}
     roles = {"inputs": inputs, "outputs": outputs, "time": times, "params": case.params}
-    return grid, {(role, name): values for role, arrays in roles.items() for name, values in arrays.items()}
+    return {(role, name): values for role, arrays in roles.items() for name, values in arrays.items()}
 
 
 def _checked(outputs: Any, batch: range, dtype: str) -> Arrays:

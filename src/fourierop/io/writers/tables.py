@@ -94,6 +94,9 @@ def _write_csv(table: Runs, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
         for number, rows in enumerate(_rows(table)):
             rows[rows.columns[0]] = _inert(table.label(number))
+            for name in rows.columns[1:]:
+                if rows[name].dtype.kind == "O":
+                    rows[name] = rows[name].map(lambda cell: _inert(cell) if isinstance(cell, str) else cell)
             rows.to_csv(stream, header=not number and list(map(_inert, rows.columns)), index=False, lineterminator="\n")
 
 
