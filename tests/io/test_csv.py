@@ -44,9 +44,12 @@ def test_ordinary_spellings_read_alike(text, change):
     np.testing.assert_equal((data.inputs, data.outputs, data.params), ({"a": A}, {"u": U}, {"nu": [0.5, 1.5]}))
 
 
-def test_rows_come_in_any_order_and_samples_follow_their_labels():
+def test_rows_come_in_any_order_and_runs_keep_theirs():
     header, *rows = LONG.replace("\n0,", "\nrun2,").replace("\n1,", "\nrun10,").splitlines()
     data = _read("\n".join([header, *rows[::-1]]))
+    assert_array_equal(data.outputs["u"], U[::-1])
+    assert data.labels.tolist() == ["run10", "run2"]
+    data = _read("\n".join([header, *rows[::-2], *rows[::2]]))  # mixed rows give the runs no order
     assert_array_equal(data.outputs["u"], U)
     assert data.grid["x"].nodes.tolist() == [0, 1, 2, 3]
 

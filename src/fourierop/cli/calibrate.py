@@ -17,6 +17,7 @@ def calibrate(
     axes: options.Axes = None,
     stride: options.Stride = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -24,6 +25,6 @@ def calibrate(
     options.require_writable(out, overwrite, [model, *files])
 
     surrogate = options.loaded(model, device)
-    data = fo.read(files, like=surrogate, solved=True, axes=axes, stride=stride, rename=rename)
+    data = fo.read(files, like=surrogate, solved=True, axes=axes, stride=stride, rename=rename, columns=columns)
     fo.calibrate(surrogate, data, interval=interval).save(out)
     typer.echo(f"Wrote {out}, with bands calibrated on {data.samples} samples.")

@@ -20,6 +20,7 @@ def evaluate(
     axes: options.Axes = None,
     stride: options.Stride = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -30,7 +31,9 @@ def evaluate(
     values = options.values(time, params)
 
     surrogate = options.loaded(model, device)
-    data = fo.read(files, like=surrogate, solved=True, values=values, axes=axes, stride=stride, rename=rename)
+    data = fo.read(
+        files, like=surrogate, solved=True, values=values, axes=axes, stride=stride, rename=rename, columns=columns
+    )
     evaluation = fo.evaluate(surrogate, data, steps=steps)
     typer.echo(json.dumps(evaluation.figures, indent=2) if as_json else str(evaluation))
     if report:

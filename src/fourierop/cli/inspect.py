@@ -29,6 +29,7 @@ def inspect(
     walls: options.Walls = None,
     symmetries: options.Symmetries = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     as_json: options.Json = False,
 ) -> None:
     """List a file's arrays, and suggest how to train. Gives boundaries, modes and a command to paste."""

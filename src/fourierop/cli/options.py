@@ -65,9 +65,10 @@ Symmetries = Annotated[
     list[str] | None, _flag("--symmetry", "CHANGE", "A symmetry of the problem, as in 'mirror x, negate u'. Repeats.")
 ]
 Rename = Annotated[list[str] | None, _flag("--rename", "OLD=NEW", "Read an array under another name. Repeats.")]
+Columns = Annotated[str | None, _flag("--columns", "NAME,...", "The columns of tables without a header, as in x,y,T.")]
 READING = (
     *("inputs", "outputs", "time", "params", "trajectory", "mask", "axes", "face"),
-    *("boundary", "placement", "extent", "stride", "walls", "symmetries", "rename"),
+    *("boundary", "placement", "extent", "stride", "walls", "symmetries", "rename", "columns"),
 )
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model that `train` wrote.", show_default=False)]

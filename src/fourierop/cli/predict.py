@@ -21,6 +21,7 @@ def predict(
     axes: options.Axes = None,
     stride: options.Stride = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     points: options.Points = None,
     at: options.At = None,
     interval: options.Interval = None,
@@ -44,7 +45,9 @@ def predict(
     schema = surrogate.schema
     if schema.history and time:
         raise InputError("This model steps in time: use `fourierop rollout` with --steps.")
-    data = fo.read(files, like=surrogate, solved=False, values=values, axes=axes, stride=stride, rename=rename)
+    data = fo.read(
+        files, like=surrogate, solved=False, values=values, axes=axes, stride=stride, rename=rename, columns=columns
+    )
     where = results.places(data, points, at, data.frames or 1)
     fields = surrogate.predict(data, at=where, interval=interval, whole_field=whole_field)
     times = data.time if schema.time or schema.memory else None

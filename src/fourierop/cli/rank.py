@@ -21,6 +21,7 @@ def rank(
     axes: options.Axes = None,
     stride: options.Stride = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -33,7 +34,7 @@ def rank(
 
     require_format(out)
     surrogate = options.loaded(model, device)
-    candidates = fo.read(files, like=surrogate, solved=False, axes=axes, stride=stride, rename=rename)
+    candidates = fo.read(files, like=surrogate, solved=False, axes=axes, stride=stride, rename=rename, columns=columns)
     done = fo.read(solved, like=surrogate, solved=False, stride=stride) if solved else None
     chosen = fo.rank(surrogate, candidates, count, solved=done)
     fo.write(subset(candidates, chosen), out)

@@ -22,6 +22,7 @@ def rollout(
     axes: options.Axes = None,
     stride: options.Stride = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     points: options.Points = None,
     at: options.At = None,
     interval: options.Interval = None,
@@ -46,7 +47,9 @@ def rollout(
     schema = surrogate.schema
     if not schema.history:
         raise InputError("This model does not step in time. Use `fourierop predict`, or train with --trajectory.")
-    data = fo.read(files, like=surrogate, solved=False, values=values, axes=axes, stride=stride, rename=rename)
+    data = fo.read(
+        files, like=surrogate, solved=False, values=values, axes=axes, stride=stride, rename=rename, columns=columns
+    )
     assert data.time is not None
     if start < 0:
         start += data.time.shape[1] - schema.history + 1

@@ -52,6 +52,7 @@ def train(
     walls: options.Walls = None,
     symmetries: options.Symmetries = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     model: Annotated[str | None, typer.Option(help=MODELS, show_default=False)] = None,
     old: Annotated[
         Path | None, typer.Option("--from", metavar="MODEL", help="Go on from this model, and read the files like it.")

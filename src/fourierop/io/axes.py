@@ -54,6 +54,10 @@ def label(
         source = "shapes" if _infer(fields, unnamed, given.get("", ()), faces, evidence, scheduled) else source
     for field in fields:
         for part in field.parts:
+            sizes = tuple(part.length(axis) for axis in spatial(part.axes))
+            if part.file.question and sizes and not given and part.file.points is None:
+                if not (trained and sizes == trained.grid.shape):
+                    raise InputError(part.file.question)
             # A model's first frame may come alone.
             if field.needs_time and "time" not in part.axes and not (trained and field.pick in (None, 0)):
                 raise InputError(

@@ -46,7 +46,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "--axes", f"{field}={','.join(axes)}".removeprefix("=")
     yield from (("--face", f"{name}={face}") for name, face in flags.faces(options.get("face")).items())
     yield from (("--rename", f"{old}={new}") for old, new in flags.renames(options.get("rename")).items())
-    for key in ("time", "mask", "boundary", "placement", "extent", "stride", "model"):
+    for key in ("columns", "time", "mask", "boundary", "placement", "extent", "stride", "model"):
         if (value := options.get(key)) is None:
             continue
         if isinstance(value, Mapping):

@@ -78,6 +78,11 @@ def bad_face(name: str, face: str) -> BadOption:
     return BadOption(f"--face takes NAME=AXIS:END, as in flux=y:start, or NAME=BOUNDARY on a mesh, not {name}={face}.")
 
 
+def columns(value: Any) -> list[str]:
+    """Names for the columns of a table, where an empty one leaves its column out."""
+    return [name.strip() for name in (value.split(",") if isinstance(value, str) else value or ())]
+
+
 def renames(value: Any) -> dict[str, str]:
     """`["f_test=f_train"]` as `{"f_test": "f_train"}`."""
     found = dict(value) if isinstance(value, Mapping) else dict(text.rpartition("=")[::2] for text in names(value))

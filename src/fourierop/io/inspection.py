@@ -105,7 +105,8 @@ def inspect(paths: Paths, **options: Any) -> dict[str, Any]:
 
 
 def _opened(paths: Paths, options: Mapping[str, Any]) -> list[Contents]:
-    return open_files(paths, flags.space_in(flags.axes(options.get("axes"))), options.get("rename"))
+    space = flags.space_in(flags.axes(options.get("axes")))
+    return open_files(paths, space, options.get("rename"), columns=options.get("columns"))
 
 
 def _with_patterns(paths: Paths, files: Sequence[Contents], notes: list[str]) -> Paths:

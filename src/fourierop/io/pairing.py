@@ -105,6 +105,8 @@ def pair(chosen: Chosen) -> tuple[list[str] | None, list[str]]:
         else:
             notes.append(f"Paired {first} with {source} by {by}.")
             _reorder(chosen, source, order)
+        if len(source.counts) == 1 < len(first.counts) and first.names:
+            continue  # files name their runs, wherever the table stands among them
         if (names := source.names) and (not labels or (len(source.counts) > 1 and len(first.counts) == 1)):
             labels = [names[i] for i in order]
     return labels or first.labels, notes

@@ -143,21 +143,25 @@ def lattice(points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray] | No
     for axis, x in zip("xyz", points.T, strict=False):
         if np.ptp(x) <= 1e-9 * size:
             continue
-        order = np.argsort(x)
-        gaps = np.diff(x[order])
-        # Rounding shows as a leap in the sizes of the gaps, below which they are small beside the whole length too.
-        sizes = np.unique(np.append(gaps, 0))
-        leaps = np.flatnonzero((sizes[:-1] <= _ROUNDING * sizes[1:]) & (sizes[:-1] <= 2e-5 * np.ptp(x)))
-        index = np.empty(len(x), np.int64)
-        index[order] = np.append(0, np.cumsum(gaps > sizes[leaps[-1]]))
-        counts = np.bincount(index)
-        lines[axis] = x[order][np.cumsum(counts) - (counts + 1) // 2]
-        indices.append(index)
+        values, index, counts = np.unique(x, return_inverse=True, return_counts=True)
+        lines[axis], line = lines_of(values, counts)
+        indices.append(line[index])
     shape = [len(x) for x in lines.values()]
     if not lines or math.prod(shape) != len(points):
         return None
     places = np.ravel_multi_index(indices, shape)
     return (lines, np.argsort(places)) if np.bincount(places).max() == 1 else None
+
+
+def lines_of(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lines that increasing coordinates stand for, to rounding, and each one's line. Each occurs `counts` times."""
+    gaps = np.diff(values)
+    # Rounding shows as a leap in the sizes of the gaps, below which they are small beside the whole length too.
+    sizes = np.unique(np.append(gaps, 0))
+    leaps = np.flatnonzero((sizes[:-1] <= _ROUNDING * sizes[1:]) & (sizes[:-1] <= 2e-5 * np.ptp(values)))
+    line = np.append(0, np.cumsum(gaps > sizes[leaps[-1]]))
+    totals = np.bincount(line, counts)
+    return values[np.searchsorted(np.cumsum(counts), np.cumsum(totals) - (totals + 1) // 2, "right")], line
 
 
 def from_grid(file: Contents, wanted: Collection[str]) -> None:

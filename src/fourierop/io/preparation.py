@@ -28,6 +28,18 @@ def prepared(
         results = [*(named.outputs or said.get("outputs", [])), *states]
     wanted = {parsed(files, name)[0] for name in (*inputs, *results, *filter(None, [named.mask]))}
     picked = [name for name in (*inputs, *results) if parsed(files, name)[1] is not None and (solved or not trained)]
+    asked = {
+        *wanted,
+        *(parsed(files, name)[0] for name in (*named.params, *(trained.schema.params if trained else ()))),
+    }
+    evolving = {parsed(files, name)[0] for name in (*(trained.schema.states if trained else states), *picked)}
+    fields = [*inputs, *filter(None, [named.mask])]
+    fields = [name for name in (*inputs, *results) if trained.has_points(name)] if trained else fields
+    fields = [*evolving, *(parsed(files, name)[0] for name in fields)]
+    for file in files:
+        file.list_arrays(asked)
+        for name in fields:
+            file.widen(name, space=True, time=name in evolving)
     units.unify(files, {unpicked(name): unit for name, unit in trained.schema.units.items()} if trained else {})
     listed = POINT in flags.space_in(axes)
     if trained.coordinates_are_inputs if trained else listed and coordinate_names(inputs):

@@ -13,6 +13,7 @@ import numpy as np
 from fourierop.data.dataset import Dataset
 from fourierop.data.subsets import joined, subset
 from fourierop.errors import InputError
+from fourierop.grid import POINT
 from fourierop.io import flags
 from fourierop.io.assembly import assemble
 from fourierop.io.axes import follow_meshes, label, place
@@ -50,6 +51,7 @@ def read(
     walls: Any = None,
     symmetries: Names = None,
     rename: Mapping[str, str] | Names = None,
+    columns: Names = None,
     values: Mapping[str, Any] | None = None,
     solved: bool | None = None,
 ) -> Dataset:
@@ -63,6 +65,7 @@ def read(
 
     Runs are paired by their labels, in the order of the first file. Braces capture values from paths, as in
     "run_{sample}/step_{time}.csv" or "nu_{nu}.csv". `rename` maps the files' names to those used here or by the model.
+    `columns` names those of tables without a header, as in "x,y,T".
 
     `like` is a model, which supplies the names, the domain, and whatever else the files leave unsaid. `values` holds
     numbers for parameters and for "time", in place of the files'. Cases that are not yet `solved` need no outputs; for
@@ -70,11 +73,20 @@ def read(
     """
     trained = None if like is None else Trained(like)
     given_axes, values = flags.axes(axes), dict(values or {})
-    columns = trained.grid.names if trained else flags.space_in(given_axes)
+    space = flags.space_in(given_axes)
+    if trained:
+        space = (POINT,) if trained.on_meshes else (*trained.grid.names, *space)
+    header = flags.columns(columns) or (trained.reading.get("columns", []) if trained else [])
     needs_runs = (
         not trained or solved is not False or bool(trained.schema.fields or (trained.on_meshes and not trained.mesh))
     )
-    files = open_files(paths, columns, rename, follow=needs_runs)
+    files = open_files(paths, space, rename, needs_runs, header)
+    headless = any(file.given_columns for file in files)
+    if columns and not headless:
+        raise flags.BadOption(
+            f"--columns gives {len(header)} names, but no table without a header has as many columns. Name each "
+            "column, or change a header's names with --rename."
+        )
     if not files and not trained:
         raise InputError("Give at least one data file.")
     named = Roles(
@@ -107,6 +119,7 @@ def read(
     else:
         data = _on_grids(chosen, given_axes, domain, source, solved, labels)
     assert data.reading is not None
+    data.reading |= {"columns": header} if headless else {}
     data.reading["summary"] = "\n".join([data.reading["summary"], *filter(None, notes)])
     return data
 

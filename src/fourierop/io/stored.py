@@ -1,7 +1,7 @@
 """What a file holds, in terms that are the same for every format."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 
 from fourierop.data.fields import chunks
 from fourierop.grid import Grid
-from fourierop.io.flags import Axes
+from fourierop.io.flags import Axes, spatial
 from fourierop.memory import require_memory
 from fourierop.mesh.mesh import Mesh
 
@@ -94,6 +94,15 @@ def _derived(stored: Stored, get: Callable[[Any, tuple[slice, ...]], np.ndarray]
         yield _Derived(array, get)
 
 
+@dataclass(frozen=True)
+class Hints:
+    """What the user or a model says about tables."""
+
+    space: Sequence[str] = ()  # the columns that hold coordinates
+    columns: Sequence[str] = ()  # for a table without a header
+    renames: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Contents:
     """A file's numeric arrays by name, and what it says about them."""
@@ -111,6 +120,9 @@ class Contents:
     labels: list[str] | None = None  # of the runs within it, if it names them
     units: dict[str, str] = field(default_factory=dict)  # by array (coordinates too), and for "time"
     texts: dict[str, list[str]] = field(default_factory=dict)  # columns of text, such as `run` or `file`
+    forms: dict[str, list[Stored]] = field(default_factory=dict)  # of a column that repeats, from least axes to all
+    question: str = ""  # to ask before its rows or columns are taken for points
+    given_columns: bool = False  # it has no header, and took the user's names
     mesh: Mesh | None = None  # its arrays then have the axis "point" or "cell"
     sections: list["Contents"] = field(default_factory=list)  # stand in for it, if it holds runs on several grids
     path: str = ""
@@ -124,8 +136,10 @@ class Contents:
 
     def rename(self, names: dict[str, str]) -> None:
         """A renamed array replaces one of that name."""
+        self.list_arrays(names)
         for old, new in names.items():
             if old in self.arrays and new not in names:
+                self.forms.pop(new, None)
                 self.units.pop(new, None)
                 self.unusable.pop(new, None)
 
@@ -134,7 +148,7 @@ class Contents:
             return kept | {names[name]: each for name, each in entries.items() if name in names}
 
         self.arrays, self.units, self.texts = renamed(self.arrays), renamed(self.units), renamed(self.texts)
-        self.unusable = renamed(self.unusable)
+        self.unusable, self.forms = renamed(self.unusable), renamed(self.forms)
         self.coordinates = {axis: names.get(name, name) for axis, name in self.coordinates.items()}
         self.coordinates |= {
             old: new for old, new in names.items() if new in self.arrays and self.arrays[new].axes == (old,)
@@ -142,6 +156,22 @@ class Contents:
         for role in ("inputs", "outputs", "trajectory", "params"):
             if role in self.declared:
                 self.declared[role] = [names.get(name, name) for name in self.declared[role]]
+
+    def list_arrays(self, names: Collection[str]) -> None:
+        """Unlisted arrays of these names are from now on converted, gathered and renamed as the others are."""
+        self.arrays |= {name: self.unlisted.pop(name) for name in names if name in self.unlisted}
+
+    def widen(self, name: str, space: bool, time: bool) -> None:
+        """Give a column that only repeats along them its axes of space or of time, where it has such."""
+        if name in self.forms:
+            arrays = self.arrays if name in self.arrays else self.unlisted
+            axes = {*(self.forms[name][-1].axes or ())}
+            needed = {
+                *(arrays[name].axes or ()),
+                *(spatial([*axes]) if space else ()),
+                *(axes & {"time"} if time else ()),
+            }
+            arrays[name] = next(form for form in self.forms[name] if needed <= {*(form.axes or ())})
 
     def add(self, name: str, stored: Stored) -> None:
         if stored.dtype.hasobject:

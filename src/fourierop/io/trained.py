@@ -83,6 +83,9 @@ class Trained:
             return ("cell",)
         return variable.support.own(self.grid.names) if variable else self.grid.names
 
+    def has_points(self, name: str) -> bool:
+        return bool(self.space(name))
+
     def layout(self, field: Selection, part: Part, frames: int | None) -> Axes:
         """The first that fits of training's layout and the library's own, each also without its time or sample axis."""
         variable, shape = self.variables.get(field.name), part.stored.shape

@@ -15,7 +15,7 @@ from fourierop.files import PathLike
 from fourierop.io import flags, patterns
 from fourierop.io.patterns import natural_order as natural_order
 from fourierop.io.selection import listing
-from fourierop.io.stored import Contents, Stored
+from fourierop.io.stored import Contents, Hints, Stored
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -32,23 +32,27 @@ _SUFFIXES = {
         *(".pvtk", ".pvtu", ".pvtp", ".pvti", ".pvtr", ".pvts", ".xdmf", ".xmf", ".case", ".encas"),
         *(".e", ".exo", ".ex2", ".exii", ".foam", ".openfoam"),
     ),
-    "tables": (".csv", ".tsv", ".txt", ".dat"),
+    "text": (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".tec", ".plt", ".tp", ".rpt", ".xy", ".raw"),
 }
 _MODULES = {suffix: module for module, suffixes in _SUFFIXES.items() for suffix in suffixes}
 
 
-def open_files(paths: Paths, space: Sequence[str] = (), rename: Any = None, follow: bool = True) -> list[Contents]:
+def open_files(
+    paths: Paths, space: Sequence[str] = (), rename: Any = None, follow: bool = True, columns: Any = None
+) -> list[Contents]:
     """Open paths, patterns and NAME=PATH alike. `space` names columns of tables that hold coordinates.
 
+    `columns` names those of tables that have no header.
     With `follow`, the files that a table's column names are opened too, unless they are among the others.
     """
-    files = []
+    files, names = [], flags.renames(rename)
+    hints = Hints(space, flags.columns(columns), names)
     for given in listed(paths):
         name, pattern = given.split("=", 1) if "=" in given and not patterns.matches(given) else ("", given)
         if not (matches := patterns.matches(pattern)):
             raise InputError(f"There is no file {given}.")
         for path, captured in matches.items():
-            file = _open(Path(path), space)
+            file = _open(Path(path), hints)
             if name and len(file.arrays) != 1:
                 raise InputError(f"{name}= names a file's only array, but {path} holds {', '.join(file.arrays)}.")
             if name:
@@ -61,14 +65,18 @@ def open_files(paths: Paths, space: Sequence[str] = (), rename: Any = None, foll
                 files.append(each)
     given_names = {Path(file.path).name for file in files}
     for named in [path for table in files for path in _named_in(table, given_names)] if follow else ():
-        file = _open(named, space)
+        file = _open(named, hints)
         files += file.sections or [file]
-    names = flags.renames(rename)
     if absent := [name for name in names if not any(file.find(name) or name in file.texts for file in files)]:
         raise flags.BadOption(f"--rename names {absent[0]!r}, which is not in {listing(files)}.")
     for file in files if names else ():
         found = {name: file.find(name) for name in names}
         file.rename(names | {key: names[n] for n, s in found.items() for key, each in file.arrays.items() if each is s})
+    # A field may be uniform in one file, as a first frame often is.
+    for name in {name for file in files for name in file.forms}:
+        axes = [*{axis for file in files if (stored := file.find(name)) for axis in stored.axes or ()}]
+        for file in files:
+            file.widen(name, bool(flags.spatial(axes)), "time" in axes)
     return files
 
 
@@ -97,7 +105,7 @@ def _named_in(table: Contents, given: Collection[str]) -> Iterator[Path]:
 def _module(path: Path) -> str | None:
     """A folder is known by what it holds, and a file by its suffix."""
     if not path.is_dir():
-        return _MODULES.get(path.suffix.lower())
+        return _MODULES.get(path.suffix.lower()) or ("text" if _is_probes(path) else None)
     if path.suffix.lower() == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
         return "zarr"
     if (path / "system" / "controlDict").exists() or (path / "constant" / "polyMesh").is_dir():
@@ -105,7 +113,13 @@ def _module(path: Path) -> str | None:
     raise InputError(f"{path} is a folder. Name the files in it, as in {path / '*.npz'}.")
 
 
-def _open(path: Path, space: Sequence[str]) -> Contents:
+def _is_probes(path: Path) -> bool:
+    """OpenFOAM names such a file after its field, as in p or alpha.water."""
+    with _readable(path), path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return bool(import_module(f"{__name__}.text.openfoam").recognises(stream.read(16384), path))
+
+
+def _open(path: Path, hints: Hints) -> Contents:
     module = _module(path)
     with _readable(path):
         if path.is_file() and path.suffix.lower() not in (".foam", ".openfoam"):  # which only mark a case's folder
@@ -120,7 +134,7 @@ def _open(path: Path, space: Sequence[str]) -> Contents:
         if module is None:
             raise InputError(f"Cannot tell the format of {path}: its name must end in one of {', '.join(_MODULES)}.")
         load = import_module(f"{__name__}.{module}").load
-        file: Contents = load(path, space) if module == "tables" else load(path)
+        file: Contents = load(path, hints) if module == "text" else load(path)
     if not file.arrays and not file.texts and file.mesh is None:
         reasons = "".join(f" {name!r} holds {what}." for name, what in list(file.unusable.items())[:3])
         raise InputError(f"{path} holds no arrays of numbers.{reasons}")
