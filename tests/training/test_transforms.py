@@ -29,12 +29,12 @@ def _decays(grid=LINE, **more):
 @pytest.fixture(scope="module")
 def column(tiny_fit):
     k, p = _layers()
-    return tiny_fit(fo.Dataset(LINE, {"K": k}, {"p": p}), steps=30)
+    return tiny_fit(fo.Dataset(LINE, {"K": k}, {"p": p}), steps=100)
 
 
 def test_an_input_that_spans_decades_does_as_well_as_its_logarithm(column, tiny_fit):
     (k, p), (fresh, truth) = _layers(), _layers(30, seed=1)
-    by_hand = tiny_fit(fo.Dataset(LINE, {"K": np.log10(k)}, {"p": p}), steps=30)
+    by_hand = tiny_fit(fo.Dataset(LINE, {"K": np.log10(k)}, {"p": p}), steps=100)
     assert column.summary["plan"]["transform of K"]["choice"] == "log"
     assert "transform of K" not in by_hand.summary["plan"]
     ours, theirs = column.predict({"K": fresh}, check=False), by_hand.predict({"K": np.log10(fresh)}, check=False)
@@ -91,9 +91,11 @@ def test_tails_are_right_and_the_error_is_physical(true_defaults):
     model = fo.fit_with_uncertainty(_decays(), steps=3, recipe=recipe, progress=False)
     rates = np.linspace(3.5, 6.5, 7)
     found, truth = model.predict(params={"rate": rates}, interval=0.9), _decay(rates)
-    assert forms_of(model.operator)["c"] == "log" and truth.min() < 1e-5
+    assert forms_of(model.operator)["c"] == "log"
+    assert truth.min() < 1e-5
     np.testing.assert_allclose(found["c"], truth, rtol=0.01)
-    assert (found["c_lower"] >= 0).all() and (found["c_upper"] - found["c_lower"]).max() < 0.01
+    assert (found["c_lower"] >= 0).all()
+    assert (found["c_upper"] - found["c_lower"]).max() < 0.01
 
 
 def test_the_reported_error_is_that_of_the_physical_values(tiny_fit):
@@ -117,7 +119,9 @@ def test_dirichlet_values_stay_exact(tiny_fit, form):
     values = 0.3 * _decay(rates) * (1 - X)
     data = fo.Dataset(grid, {}, {"c": values}, params={"rate": rates}, walls={"c": {"x": (0.3, 0.0)}})
     found = tiny_fit(data, transform={"c": form}).predict(params={"rate": [4.1, 5.3]}, check=False)["c"]
-    assert (found[:, 0] == found.dtype.type(0.3)).all() and (found[:, -1] == 0).all() and found.min() >= 0
+    assert (found[:, 0] == found.dtype.type(0.3)).all()
+    assert (found[:, -1] == 0).all()
+    assert found.min() >= 0
     np.testing.assert_allclose(found, 0.3 * _decay([4.1, 5.3]) * (1 - X), atol=0.01)
 
 
@@ -129,11 +133,12 @@ def test_a_stepper_keeps_its_mass_and_its_sign(tiny_fit, tmp_path, transform):
         flux = 0.4 * frames[-1] ** 2
         frames.append(frames[-1] - flux + np.roll(flux, 1, axis=1))
     data = fo.Trajectories(
-        fo.Grid(x=fo.Axis(32, boundary="periodic", placement="left")), {"c": np.stack(frames, axis=1)}
+        fo.Grid(x=fo.Axis(32, boundary="free", placement="centres")), {"c": np.stack(frames, axis=1)}
     )
     tiny_fit(data, steps=10, stepping=fo.Stepping(conserve="c"), transform=transform).save(tmp_path / "m.safetensors")
     found = fo.load(tmp_path / "m.safetensors").rollout({"c": start}, 60, check=False)["c"]
-    assert found.min() >= 0 and np.abs(found[:, -1] - start).max() > 0.01
+    assert found.min() >= 0
+    assert np.abs(found[:, -1] - start).max() > 0.01
     np.testing.assert_allclose(found.sum(axis=2) / start.sum(axis=1, keepdims=True), 1, rtol=1e-10)
 
 
