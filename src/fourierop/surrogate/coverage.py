@@ -129,6 +129,8 @@ class Coverage:
                     said = "{!r} is {:.6g} in sample {}, but training saw {:.6g} to {:.6g}.".format(
                         name, float(values[place]), batch.label(int(place[0])), *self.ranges[kind][name]
                     )
+                    if kind == "parameter" and operator.encoder.param_spans[name].logarithmic and values.min() <= 0:
+                        said += " The model takes its logarithm, so at zero or below the answer means nothing."
                     found[kind, name] = float(max(low - values[place], values[place] - high)), said
         for name in self.intervals:
             intervals, depth = self.between(name, asked := scalar(batch, name))

@@ -173,8 +173,9 @@ def channels_of(outputs: Sequence[Tensor], grid: Grid) -> Tensor:
 
 
 def _decoder(said: dict[str, Any]) -> Decoder:
-    scales = {key: Scale.from_json(said[key]) for key in ("scale", "logged") if said.get(key)}
-    return Decoder(**said | scales | {"walls": tuple(map(_wall, said["walls"]))})
+    parts: dict[str, Any] = {key: Scale.from_json(said[key]) for key in ("scale", "logged") if said.get(key)}
+    parts["walls"] = tuple(map(_wall, said["walls"]))
+    return Decoder(**said | parts)
 
 
 def _wall(said: Mapping[str, Any]) -> Wall:
