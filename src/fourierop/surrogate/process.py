@@ -124,7 +124,9 @@ class GaussianProcess(nn.Module):
 
     def coordinates(self, fields: Tensor, units: Tensor | None, grid: Grid) -> Tensor:
         """(sample, coordinate) in float64, about zero and of order one."""
-        parts = [] if units is None else [(units.double() - 0.5).clamp(-1.5, 1.5)]
+        parts = [] if units is None else [units.double() - 0.5]
+        if parts and len(known := self.centres[:, : parts[0].shape[1]].double()):  # the slopes must not run away
+            parts = [parts[0].maximum(known.amin(0) - 1).minimum(known.amax(0) + 1)]
         groups = _moved(fields, grid, self.grid).split(self.sizes, dim=-1) if any(self.ranks) else ()
         for group, values in enumerate(groups):
             if self.ranks[group]:
@@ -147,6 +149,31 @@ class GaussianProcess(nn.Module):
             variance = (each.kernel.own(z) - known.square().sum(0)).clamp(min=0) + each.noise.min()
             found.append(variance.sqrt()[:, None].to(each.scatter.dtype) * each.scatter)
         return self._channels(found, grid).abs()
+
+    def correlations(self, z: Tensor) -> Tensor:
+        """Between the errors at these coordinates under the posterior, as the mean over the outputs."""
+        total = z.new_zeros(len(z), len(z))
+        for each, factor in zip(self.outputs, self._factors, strict=True):
+            known = torch.linalg.solve_triangular(factor.to(z), each.kernel(self.centres, z), upper=False)
+            covariance = each.kernel(z, z) - known.T @ known
+            covariance.diagonal().clamp_(min=0).add_(each.noise.min())
+            scales = covariance.diagonal().rsqrt()
+            total += (covariance * scales * scales[:, None]).clamp(-1, 1)
+        return total / len(self.outputs)
+
+    def recalled(self, usual: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The fields, units and answers at its centres. Fields that never varied are taken from the `usual` case."""
+        counts = [rank + 1 if rank else 0 for rank in self.ranks]
+        scalars, *groups = self.centres.split([self.centres.shape[1] - sum(counts), *counts], dim=1)
+        fields, first = usual.repeat(len(scalars), *[1] * usual.ndim), 0
+        for group, (z, size) in enumerate(zip(groups, self.sizes, strict=True)):
+            if self.ranks[group]:
+                shapes = self.get_buffer(f"shapes{group}").double()
+                values = shapes[0] + self.spreads[group] * z[:, :-1] @ shapes[1:]
+                fields[..., first : first + size] = values.reshape(*fields.shape[:-1], size)
+            first += size
+        answers = [each(self.centres, self.centres) for each in self.outputs]
+        return fields, scalars + 0.5, self._channels(answers, self.grid)
 
     @cached_property
     def _factors(self) -> list[Tensor]:

@@ -15,7 +15,10 @@ DRAWS = 24  # from the posterior of the linear part
 
 
 class Ensemble(nn.Module):
-    """The root mean square distance of other models, trained from other seeds, from the prediction."""
+    """The root mean square distance of other models, trained from other seeds, from the prediction.
+
+    Gaussian processes on the same runs agree however wrong they are, so a process adds its own posterior.
+    """
 
     def __init__(self, members: Sequence[Operator]) -> None:
         super().__init__()
@@ -25,7 +28,7 @@ class Ensemble(nn.Module):
         """(sample, *points, channel), in the outputs' standard units."""
         answers, outputs = (member(batch).outputs for member in self.members), batch.outputs
         misses = [operator.standardised({k: each[k] - outputs[k] for k in outputs}, batch.grid) for each in answers]
-        return torch.stack(misses).square().mean(dim=0).sqrt()
+        return (torch.stack(misses).square().mean(dim=0) + _process_variance(operator, batch)).sqrt()
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "ensemble", "members": [m.settings() for m in self.members if isinstance(m, Operator)]}
@@ -57,7 +60,7 @@ class Laplace(nn.Module):
     def forward(self, operator: Operator, batch: Batch) -> Tensor:
         _, fields, units = operator.encode(batch)
         variance = fields.new_zeros(*fields.shape[:-1], operator.schema.out_channels)
-        if operator.network is not None:
+        if operator.uses_network:
             whitened = features(operator, batch, fields, units, self.root)
             variance = (
                 variance + whitened.square().sum(dim=-1, keepdim=True) * (self.noise * gains(operator, batch)) ** 2
@@ -68,15 +71,21 @@ class Laplace(nn.Module):
             leverage = drawn.square().mean(dim=(1, 3), keepdim=True).sqrt()
             for residual in self.residuals.split(1, dim=2):
                 variance = variance + linear.synthesised(plan, (leverage * residual).flatten(1, 2)) ** 2 / DRAWS
-        if operator.process is not None:
-            variance = variance + operator.process.deviation(fields, units, batch.grid).to(variance.dtype) ** 2
-        return variance.sqrt()
+        return (variance + _process_variance(operator, batch)).sqrt()
 
     def settings(self) -> dict[str, Any]:
         return {"kind": "laplace"}
 
 
 Spread = Ensemble | Laplace
+
+
+def _process_variance(operator: Operator, batch: Batch) -> Tensor | float:
+    if operator.process is None:
+        return 0.0
+    _, fields, units = operator.encode(batch)
+    # Never quite zero, where a root has no gradient.
+    return operator.process.deviation(fields, units, batch.grid).to(fields.dtype) ** 2 + 1e-30
 
 
 def from_settings(operator: Operator, settings: dict[str, Any]) -> Spread:

@@ -16,14 +16,16 @@ from fourierop.models.network import Network
 from fourierop.surrogate.linear import LinearPart
 from fourierop.surrogate.loader import require_fit
 from fourierop.surrogate.operator import Operator
-from fourierop.surrogate.surrogate import Surrogate
+from fourierop.surrogate.surrogate import Fold, Surrogate
 from fourierop.text import plain
-from fourierop.training import loss, plan, provenance
+from fourierop.training import blend, loss, plan, provenance
 from fourierop.training.bare import ranges_of
 from fourierop.training.constraints import require_kept
 from fourierop.training.covering import coverage, united
+from fourierop.training.initialisation import network_for
 from fourierop.training.job import Job
 from fourierop.training.judgement import judge
+from fourierop.training.kriging import Kriging, with_process
 from fourierop.training.least_squares import Regression, Sample, sample, sample_of
 from fourierop.training.levels import TOLERATED, error_across, scalar_values
 from fourierop.training.linear_choice import GOOD_ENOUGH, LINEAR_HELPS
@@ -35,9 +37,10 @@ from fourierop.training.validation import Validation
 SLOWER = 0.5  # the default learning rate, relative to a first training's: see benchmarks/finetuning.py
 SLOWER_IN_FOCUS = 0.1  # a few runs ask for a local change
 REGAIN = 3.0  # how far what is left to learn may exceed a decoder's gain
+AS_GOOD = 1.5  # the factor by which a Gaussian process on more runs may seem worse, on the few that are held out
 GAP = 0.05  # of a scalar's whole range, between the old values and the new
 BUILT_IN = ["modes", "width", "depth", "basis", "normalise", "position", "linear", "scalars", "cosines", "period"]
-BUILT_IN += ["implicit", "clock", "history", "ahead", "strides", "conserve"]
+BUILT_IN += ["implicit", "clock", "history", "ahead", "strides", "conserve", "gaussian_process"]
 
 
 def kind_of(old: Surrogate) -> str | Network:
@@ -59,6 +62,8 @@ def inherited(
     require_fit(schema, old.grid, data)
     if schema.mask != (data.mask is not None):
         raise InputError(f"These runs, {data}, must have a mask if and only if the model's training runs had one.")
+    if old.operator.process is not None and old.mesh is not None and data.grids != (old.mesh,):
+        raise InputError("This model holds for its training mesh only, and these runs have others. Train anew.")
     timed = data.time is not None and not (schema.time or schema.history or schema.forcing) and np.ptp(data.time) > 0
     if unread := [name for name in data.schema.inputs if name not in schema.inputs] + ["time"] * bool(timed):
         raise InputError(f"The model has no input {unread[0]!r}, and cannot gain one. Leave it out, or train anew.")
@@ -99,6 +104,15 @@ def rehearsal_for(old: Surrogate, job: Job) -> Rehearsal | None:
     return Rehearsal(old, job.examples, known, job.seed) if len(known) else None
 
 
+def chooses_anew(old: Surrogate, job: Job) -> bool:
+    """Whether a Gaussian process is weighed against the network as in a first training.
+
+    That takes all the old runs, and held-out ones that the network never saw.
+    """
+    fair = not (np.isin(job.valid, job.train).any() or job.equation or old.summary["constraints"]["physics"])
+    return fair and provenance.holds_all(old.summary, job.examples)
+
+
 def start(old: Surrogate, job: Job) -> Surrogate:
     """A copy that answers as the old model does, or better where a new linear part does, and that can learn."""
     examples, summary = job.examples, _summary(old, job)
@@ -106,6 +120,11 @@ def start(old: Surrogate, job: Job) -> Surrogate:
     require_kept(examples, job.train, operator.decoders)
     quick = Validation(examples, job.valid, quick=True)
     summary["fine_tuning"] = {"error_before": quick(operator).error}
+    afresh = operator.process is not None and chooses_anew(old, job)
+    if afresh:  # it comes back after the training, as it would leave the network nothing to learn from the old runs
+        operator.process = None
+        if not old.operator.uses_network:  # it has seen the runs that are held out now
+            summary["fine_tuning"]["error_before"] = old.summary["validation_error"]
 
     bare = Operator(operator.grid, operator.encoder, operator.decoders).to(examples.device)
     covered = coverage(bare, examples, job.train, job.valid, ranges_of(job, survey(examples, job.train)[0]))
@@ -114,6 +133,9 @@ def start(old: Surrogate, job: Job) -> Surrogate:
     reading = examples.data.reading or old.reading
     if old.schema.enclosure:
         summary |= {"linear_error": None, "linear_used": False}
+        if afresh and operator.network is None:
+            seen = sample(bare, examples, job.train, 64)
+            operator.network = _silenced(network_for(job, old.summary["model"], bare.encoder, seen)[1])
         mesh = old.mesh if examples.data.grids == (old.mesh,) else None
         return Surrogate(_regained(operator, job), covered, copy.deepcopy(old.baselines), summary, reading, mesh=mesh)
     regression, window = _regression(old, bare, job)
@@ -126,7 +148,8 @@ def start(old: Surrogate, job: Job) -> Surrogate:
         return Operator(old.grid, operator.encoder, operator.decoders, linear, network).to(examples.device)
 
     baselines = {"mean": beside(regression.mean()), "linear": beside(part)}
-    helps = operator.linear is not None and (error < LINEAR_HELPS or job.recipe.linear)  # a poor one hinders a network
+    helps = operator.linear is not None or (afresh and not operator.uses_network)
+    helps = helps and bool(error < LINEAR_HELPS or job.recipe.linear)  # a poor one hinders a network
     if helps and not (old.summary["constraints"]["physics"] or job.equation):
         choices = [operator, beside(part, operator.network and _silenced(operator.network))]
         if operator.network is not None:
@@ -136,7 +159,12 @@ def start(old: Surrogate, job: Job) -> Surrogate:
         operator = choices[best := int(np.argmin(scores))]
         reason = f"The error is {scores[0]:.2g} with the old one, and {min(scores[1:]):.2g} with a new one."
         plan.record(summary, "linear part", "fitted anew" if best else "kept", reason)
-    if operator.network is None:
+    if operator.network is None and operator.process is not None and not job.equation:
+        left = Validation(examples, job.valid)(_refitted(operator, job)[0]).error
+        enough = left < max(GOOD_ENOUGH, AS_GOOD * old.summary["validation_error"])
+        operator.network = None if enough else _new_network(old, job)
+        plan.record(summary, "network", not enough, f"The Gaussian process alone misses by {left:.2g}.")
+    elif operator.network is None:
         left = max(_score(operator, job, Validation(examples, each)) for each in (job.valid, job.train))
         operator.network = _new_network(old, job) if left >= GOOD_ENOUGH or job.equation else None
         plan.record(summary, "network", operator.network is not None, f"The linear part alone misses by {left:.2g}.")
@@ -246,18 +274,54 @@ def _regained(operator: Operator, job: Job) -> Operator:
     for name, misses in operator.split(left.targets).items():
         decoder, size = operator.decoders[name], min(1.0, float(misses.square().mean().sqrt()))
         decoders[name] = replace(decoder, gain=size) if size > REGAIN * decoder.gain else decoder
-    ratios = np.repeat([operator.decoders[name].gain / each.gain for name, each in decoders.items()], operator.widths)
+    ratios = np.repeat(
+        [operator.decoders[k].gain / d.gain if d.gain else 1 for k, d in decoders.items()], operator.widths
+    )
     network = copy.deepcopy(operator.network)
     factors = network.output.weight.new_tensor(np.tile(ratios, operator.schema.ahead))
     if (factors == 1).all() or len(factors) != network.output.out_features:
         return operator
     network.output.weight.mul_(factors[:, None])
     network.output.bias.mul_(factors)
-    scaled = Operator(operator.grid, operator.encoder, decoders, operator.linear, network).to(factors.device)
+    scaled = Operator(operator.grid, operator.encoder, decoders, operator.linear, network, operator.process).to(
+        factors.device
+    )
     example = job.examples.take(job.train[:1])
     example = example._replace(outputs=loss.predictions(operator, example))
     same = loss.errors(scaled, example, loss.predictions(scaled, example)).max() < 1e-5
     return scaled if same else operator  # a network of the user's own may go on after its `output`
+
+
+def _refitted(operator: Operator, job: Job) -> list[Operator]:
+    """With its process fitted to its old centres and to these runs: without the held-out ones, and then with them."""
+    unseen, first = job.valid[~np.isin(job.valid, job.train)], np.argsort(~np.isin(job.train, job.focus), kind="stable")
+    kriging = Kriging(with_process(operator, None), job.examples, job.train[first], unseen, operator.process)
+    return list(kriging.without([unseen, unseen[:0]]))
+
+
+def _refit_process(surrogate: Surrogate, old: Surrogate, job: Job, bases: list[Operator]) -> bool:
+    """Beside whichever of the `bases` suits it best, unless that is clearly worse than they are.
+
+    It holds the old runs themselves, so the old model's answers between them must not count against it.
+    """
+    examples, summary, full = job.examples, surrogate.summary, Validation(job.examples, job.valid)
+    if job.equation or not (kriged := [each for each in bases if each.process is not None]):
+        return False
+    pairs, to_beat = [_refitted(each, job) for each in kriged], min(_score(each, job, full) for each in bases)
+    scores = [
+        full(judged).error + (job.rehearsal.score(base) if job.rehearsal else 0.0)  # what its network forgot
+        for base, (judged, _) in zip(kriged, pairs, strict=True)
+    ]
+    if not min(scores) < AS_GOOD * to_beat:
+        return False
+    surrogate.operator, final = pairs[int(np.argmin(scores))]
+    summary |= {"linear_used": final.linear is not None, "rivals": []}
+    judge(surrogate, examples, job.train, job.valid)
+    surrogate.operator, surrogate.folds = final, [Fold(surrogate.operator, job.train, job.valid)]
+    summary["runs"] = provenance.described(examples, np.concatenate([job.train, job.valid]), job.valid, old.summary)
+    reason = f"Fitted to its old runs and these together, it scores {min(scores):.2g} against {to_beat:.2g}."
+    plan.record(summary, blend.NAME, "with the network" if final.uses_network else "alone", reason)
+    return True
 
 
 @torch.no_grad()
@@ -267,7 +331,8 @@ def settle(surrogate: Surrogate, old: Surrogate, job: Job) -> None:
     full, earlier = Validation(examples, job.valid), copy.deepcopy(old.operator).to(examples.device)
     judge(surrogate, examples, job.train, job.valid)
     before, after = (_score(each, job, full) for each in (earlier, surrogate.operator))
-    if before < after:
+    bases = [earlier, surrogate.operator][: 1 + (surrogate.operator.network is not None)]
+    if not _refit_process(surrogate, old, job, bases) and before < after:
         surrogate.operator = earlier
         summary |= {"linear_used": earlier.linear is not None, "rivals": []}
         judge(surrogate, examples, job.train, job.valid)

@@ -126,7 +126,8 @@ def fit(
                     surrogate, job = initialise(job, copy.deepcopy(model), steps is None, transform)
             surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
         with torch.no_grad():
-            kriging = None if old or surrogate.operator.network is None else blend.kriging_for(surrogate, job)
+            open_choice = surrogate.operator.network is not None and (not old or finetuning.chooses_anew(old, job))
+            kriging = blend.kriging_for(surrogate, job) if open_choice else None
             if kriging and steps is None and trainer is None:
                 finishing.skip_network_if_exact(surrogate, kriging, job)
         if surrogate.operator.network is None:
@@ -134,7 +135,7 @@ def fit(
         else:
             (trainer or Trainer(surrogate, job, first, team, started)).run(checkpoint, progress)
         surrogate.to(team.device)
-        if old:
+        if old and not kriging:
             finetuning.settle(surrogate, old, job)
         elif surrogate.operator.network is not None:
             finishing.finish(surrogate, kriging, job, budget.times(ending) if ending else None, team)

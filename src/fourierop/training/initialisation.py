@@ -65,7 +65,7 @@ def initialise(job: Job, model: str | Network, may_skip: bool, asked: transforms
         plan.record(summary, "position", True, "A fit that commutes with shifts leaves a pattern that stays put.")
     kind = network_class(model) if isinstance(model, str) else type(model)
     placed = [not grid.scattered and (position or (recipe.position is None and kind.wants_position(a))) for a in grid]
-    encoder, network = _network(job, model, replace(plain.encoder, position=placed), train)
+    encoder, network = network_for(job, model, replace(plain.encoder, position=placed), train)
 
     def alone(part: LinearPart) -> Operator:
         return Operator(grid, encoder, plain.decoders, part)
@@ -122,7 +122,7 @@ def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any], forms: t
     plain, ranges = bare(job, model, forms)
     _record_extremes(summary, plain)
     seen = sample(plain, examples, job.train, 64)
-    encoder, network = _network(job, model, plain.encoder, seen)
+    encoder, network = network_for(job, model, plain.encoder, seen)
     decoders = dict(plain.decoders)
     for name, left in plain.split(seen.targets).items():
         if decoders[name].persistent:
@@ -189,7 +189,7 @@ def _record_split(summary: dict[str, Any], job: Job) -> None:
     plan.record(summary, "validation", f"{held} of {runs} runs", reason)
 
 
-def _network(job: Job, model: str | Network, encoder: Encoder, train: Sample) -> tuple[Encoder, Network]:
+def network_for(job: Job, model: str | Network, encoder: Encoder, train: Sample) -> tuple[Encoder, Network]:
     recipe, box = job.recipe, encoder.schema.enclosure
     grid = numbered(job.examples.grid.size) if box else job.examples.grid
     scalars, outputs = encoder.scalars * encoder.gates, encoder.schema.out_channels

@@ -14,13 +14,14 @@ from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.process import GaussianProcess, Regressor
 from fourierop.training.examples import Examples
 from fourierop.training.hyperparameters import Trial, Tuned, noise_of, tuned
-from fourierop.training.least_squares import MOST_VALUES, Sample, sample
+from fourierop.training.least_squares import MOST_VALUES, Sample, sample, sample_of
 from fourierop.training.principal import principal
 
 MOST_CENTRES, MOST_TRIED = 1024, 256  # examples in the process, and in the search for its lengths
 MOST_COORDINATES, MOST_PATTERNS = 64, 192  # for each input field, and for each output
 TRIED_PATTERNS = 48
 FEWEST_RUNS = 5
+SAME = 1e-5  # the distance between coordinates of one case
 
 Shares = dict[str, float | None]  # the network's, of each output; None where the process is left out
 
@@ -28,20 +29,33 @@ Shares = dict[str, float | None]  # the network's, of each output; None where th
 class Kriging:
     """Tunes a process on the `train` examples, and then fits it to any of these and of the `valid` ones.
 
-    `bare` is the operator without weights. Everything here is on the CPU.
+    `bare` is the operator whose misses it fits, usually one without weights. The centres of an `earlier` process stand
+    in for its runs, under negative `numbers`. Everything here is on the CPU.
     """
 
-    def __init__(self, bare: Operator, examples: Examples, train: np.ndarray, valid: np.ndarray) -> None:
+    def __init__(
+        self,
+        bare: Operator,
+        examples: Examples,
+        train: np.ndarray,
+        valid: np.ndarray,
+        earlier: GaussianProcess | None = None,
+    ) -> None:
         self.bare, self.examples = bare, examples
-        values = examples.grid.size * max(bare.encoder.field_channels, bare.schema.out_channels)
-        share = min(1.0, min(MOST_CENTRES, max(64, 2 * MOST_VALUES // values)) / (len(train) + len(valid)))
+        values = bare.grid.size * max(bare.encoder.field_channels, bare.schema.out_channels)
+        most = min(MOST_CENTRES, max(64, 2 * MOST_VALUES // values))
+        share = min(1.0, most / (len(train) + len(valid)))
         self.numbers = np.concatenate([each[: round(share * len(each))] for each in (train, valid)])
-        self.data = self._sampled(bare)
+        self.data, self.runs = self._sampled(bare), examples.runs[self.numbers]
+        tried = np.flatnonzero(np.isin(self.numbers, train))
+        if earlier is not None:
+            self._recall(copy.deepcopy(earlier).cpu(), max(most // 2, most - len(self.numbers)))
+            tried = np.random.default_rng(0).permutation(np.flatnonzero(~np.isin(self.numbers, valid)))
+        tried = tried[:MOST_TRIED]
         self._blank = self._with_coordinates()
         self.z = self._blank.coordinates(
             self.data.fields, self.data.units if self.data.units.shape[1] else None, bare.grid
         )
-        tried = np.flatnonzero(np.isin(self.numbers, train))[:MOST_TRIED]
         self.tuned = [
             self._tuned(each[tried], self.data.each_size[tried, i], tried)
             for i, each in enumerate(self._targets(self.data))
@@ -73,7 +87,7 @@ class Kriging:
         whole = self._patterned(self.data)
         for fold in folds:
             process = self._fitted(*whole, np.flatnonzero(~np.isin(self.numbers, fold)))
-            yield Operator(self.bare.grid, self.bare.encoder, self.bare.decoders, process=process)
+            yield with_process(self.bare, process)
 
     def beside(self, trained: Operator, numbers: np.ndarray, choices: list[Shares]) -> Iterator[Operator]:
         """For each choice, those shares of the `trained` operator, and the process on the rest of these examples."""
@@ -89,12 +103,11 @@ class Kriging:
 
     def _sampled(self, operator: Operator) -> Sample:
         """With a size for each output, and masked cells filled from the nearest that count, for other grids' sake."""
-        data = Sample(
-            *map(
-                torch.cat,
-                zip(*(sample(operator, self.examples, each, len(each)) for each in self._pieces()), strict=True),
-            )
-        )
+        examples, pieces = self.examples, np.array_split(self.numbers, min(3, len(self.numbers)))
+        if examples.schema.enclosure:  # each piece is within what `sample` reads
+            data = _joined([sample(operator, examples, each, len(each)) for each in pieces])
+        else:
+            data = sample_of(operator, examples.pieces(self.numbers), operator.grid)
         for targets, kept in zip(data.targets, data.kept[..., 0].numpy(), strict=True):
             if not kept.all() and not self.bare.grid.scattered:
                 targets.copy_(
@@ -102,8 +115,19 @@ class Kriging:
                 )
         return data
 
-    def _pieces(self) -> list[np.ndarray]:
-        return np.array_split(self.numbers, 3)  # each within what `sample` reads
+    def _recall(self, earlier: GaussianProcess, most: int) -> None:
+        """Add its centres, but for those whose runs are here."""
+        data = self.data
+        here = earlier.coordinates(data.fields, data.units if data.units.shape[1] else None, self.bare.grid)
+        rows = (torch.cdist(earlier.centres, here).amin(dim=1) > SAME).nonzero()[:most, 0]
+        fields, units, targets = earlier.recalled(data.fields[0])
+        sizes = torch.stack([each.noise.sqrt() / each.noise.sqrt().mean() for each in earlier.outputs], dim=1)
+        sizes = sizes.float() * data.each_size.mean(dim=0)
+        kept = data.kept[:1].expand(len(sizes), *data.kept.shape[1:])
+        self.data = _joined([data, Sample(fields, units, targets, sizes.mean(dim=1), kept, sizes).rows(rows)])
+        cases = earlier.centres[rows, int(self.bare.schema.time) :].numpy().round(6)  # a run's frames share the rest
+        self.runs = np.concatenate([self.runs, -1 - np.unique(cases, axis=0, return_inverse=True)[1]])
+        self.numbers = np.concatenate([self.numbers, -1 - np.arange(len(rows))])
 
     def _targets(self, data: Sample) -> list[Tensor]:
         """Each output as (example, value)."""
@@ -134,7 +158,7 @@ class Kriging:
             rng, faint = torch.Generator().manual_seed(0), scores[:, TRIED_PATTERNS - 8 :]
             mixing = torch.randn(faint.shape[1], 8, generator=rng, dtype=torch.float64, device="cpu") / 8**0.5
             scores = torch.cat([scores[:, : TRIED_PATTERNS - 8], faint @ mixing], dim=1)
-        runs = self.examples.runs[self.numbers[rows]]
+        runs = self.runs[rows]
         return tuned(Trial(self.z[rows], scores / targets.shape[1] ** 0.5, sizes.double(), runs, owners, scalars))
 
     def _patterned(self, data: Sample) -> tuple[list[Tensor], list[Tensor]]:
@@ -156,6 +180,15 @@ class Kriging:
             each.patterns = patterns[number]
             _solve(each, self.tuned[number], z, scores[number][rows], self.data.each_size[rows, number].double())
         return process
+
+
+def with_process(operator: Operator, process: GaussianProcess | None) -> Operator:
+    parts = operator.grid, operator.encoder, operator.decoders, operator.linear, operator.network
+    return Operator(*parts, process).to(operator.anchor.device)
+
+
+def _joined(samples: list[Sample]) -> Sample:
+    return Sample(*map(torch.cat, zip(*samples, strict=True)))
 
 
 def scaled_by(trained: Operator, shares: Shares) -> Operator:

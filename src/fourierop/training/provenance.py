@@ -11,6 +11,7 @@ from fourierop.data.fields import row_chunks
 from fourierop.data.subsets import by_grid
 from fourierop.errors import InputError
 from fourierop.schema import Schema
+from fourierop.training import blend
 from fourierop.training.examples import Examples, held_out
 
 Summary = Mapping[str, Any]
@@ -54,12 +55,21 @@ def holds_all(summary: Summary, examples: Examples) -> bool:
     return bool(runs["traced"] and np.isin(runs["trained"], checksums(examples.data, examples.schema)).all())
 
 
+def is_process_alone(summary: Summary) -> bool:
+    return bool(summary.get("plan", {}).get(blend.NAME, {}).get("choice") == "alone")
+
+
 def split(
     examples: Examples, summary: Summary, share: float | None, seed: int, focus: Sequence[int] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation examples. The earlier validation runs stay so, and some of the new ones join them."""
+    """Training and validation examples. The earlier validation runs stay so, and some of the new ones join them.
+
+    Where no run is left that the model never saw, some are in both.
+    """
     if not examples.kinship.groups.any():  # the end of a lone run, as before
         return examples.split(share, seed)
+    if is_process_alone(summary) and holds_all(summary, examples):  # it is fitted anew, so any run can be held out
+        summary = {}
     runs, rng = examples.runs, np.random.default_rng([seed, 0])
     sums = checksums(examples.data, examples.schema)[examples.table[:, 0]]
     stressed = np.isin(examples.table[:, 0], focus)
@@ -71,6 +81,8 @@ def split(
     count = min(held_out(len(new), share), max(1, held_out(runs.max() + 1, share) - len(np.unique(runs[valid]))))
     valid |= np.isin(runs, new[: max(count, not valid.any())])
     if not (valid.any() or stressed.any()):
+        if not runs_of(summary)["validated"]:  # its training ended on all the runs
+            return rng.permutation(len(runs)), examples.split(share, seed)[1]
         raise InputError(
             "The model was trained on every one of these runs, so none is left to judge it by. Add new runs, or those "
             "that its training held out."

@@ -1,8 +1,9 @@
-"""From a spread to bands: their shape from the validation runs, and their size from the calibration runs."""
+"""From a spread to bands: their shape and their size, from errors on runs that a model never saw."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,7 +25,9 @@ from fourierop.surrogate.bands import (
     width,
 )
 from fourierop.surrogate.loader import require_fit
+from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass, passes
+from fourierop.surrogate.spread import Spread
 from fourierop.surrogate.surrogate import Surrogate
 from fourierop.training.examples import Examples
 
@@ -38,18 +41,33 @@ USUAL_LAW, LIMITS = (0.6, 0.7, 0.2, -1.0, 0.6), ((0.0, 1.5), (0.5, 1.5), (0.0, 1
 NOISY_LAW = (0.6, 0.7, 0.2, 4.0, 0.6)  # a second start, for errors that are mostly noise
 
 
+class Check(NamedTuple):
+    """A model with its spread, and examples that it was not fitted to."""
+
+    operator: Operator
+    spread: Spread
+    numbers: np.ndarray
+
+
 def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> Surrogate:
     """The model with its bands sized on `data`: runs that it was not trained on, drawn as its future inputs will be.
 
     They must be enough for the `interval`, which is also the one that `evaluate` reports.
     """
-    earlier, needed = required(surrogate.bands), runs_needed(interval)
+    spread = required(surrogate.bands).spread
     require_fit(surrogate.schema, surrogate.grid, data := for_model(surrogate.schema, data))
     if surrogate.schema.mask != (data.mask is not None):
         raise InputError(f"These runs, {data}, must have a mask if and only if the training runs had one.")
     examples = Examples(data, surrogate.schema, surrogate.operator.anchor.device)
-    runs = np.unique(examples.runs, return_inverse=True)[1]
-    if (count := int(runs.max()) + 1) < needed:
+    return sized(surrogate, examples, [Check(surrogate.operator, spread, np.arange(len(examples.table)))], interval)
+
+
+def sized(surrogate: Surrogate, examples: Examples, checks: Sequence[Check], interval: float) -> Surrogate:
+    """The model with its bands sized on the errors in all these checks."""
+    earlier, needed = required(surrogate.bands), runs_needed(interval)
+    numbers = np.concatenate([each.numbers for each in checks])
+    runs = np.unique(examples.runs[numbers]).searchsorted(examples.runs)
+    if (count := int(runs[numbers].max()) + 1) < needed:
         raise InputError(
             f"A {interval:.4g} interval needs at least {needed} calibration runs, not {count}. Solve more."
         )
@@ -60,11 +78,11 @@ def calibrate(surrogate: Surrogate, data: Dataset, *, interval: float = 0.9) -> 
 
     rng = np.random.default_rng(0)
     scores, owners, largest, whose = [], [], [], []
-    for rows, signs, errors, kept in _errors(surrogate, bands, examples, np.arange(len(runs))):
+    for rows, signs, errors, kept in _errors(surrogate, examples, checks):
         ratios = torch.where(kept > 0, errors / width(signs, bands.law), 0).flatten(1, -2).cpu()
         largest.append(ratios.amax(dim=1))
         whose.append(runs[rows])
-        picked = _picked(kept, SCORED_VALUES / len(runs), rng)
+        picked = _picked(kept, SCORED_VALUES / len(numbers), rng)
         scores.append(ratios[picked])
         owners.append(runs[rows][picked[0].ravel()])
     pooled, owner = torch.cat(scores).numpy(), np.concatenate(owners)
@@ -95,11 +113,21 @@ def _thresholds(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
     return quantiles[np.maximum(covered.searchsorted(levels), np.arange(QUANTILES)).clip(max=QUANTILES - 1)]
 
 
-def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np.ndarray) -> None:
-    """Fit the law of the width, for the narrowest band that holds 90% of the validation values."""
-    bands, columns, rng = surrogate.bands, [], np.random.default_rng(0)
-    assert bands is not None
-    valid = valid[:1024] if not surrogate.schema.history else valid[np.isin(runs := examples.runs[valid], runs[:32])]
+def shape(
+    surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np.ndarray, checks: Sequence[Check]
+) -> None:
+    """Fit the law of the width, for the narrowest band that holds 90% of the values in these checks.
+
+    The model's coverage was made from the `train` examples, and not from the `valid` ones.
+    """
+    bands, columns, rng = required(surrogate.bands), [], np.random.default_rng(0)
+
+    def some(numbers: np.ndarray, parts: int = 1) -> np.ndarray:
+        runs = examples.runs[numbers]
+        return numbers[np.isin(runs, runs[: 32 // parts])] if surrogate.schema.history else numbers[: 1024 // parts]
+
+    checks = [each._replace(numbers=some(each.numbers, len(checks))) for each in checks]
+    valid, checked = some(valid), np.concatenate([each.numbers for each in checks])
     seen, fresh = (
         torch.cat([coordinates(surrogate.operator, surrogate.coverage, one_pass(e)) for e in examples.pieces(numbers)])
         for numbers in (train[: max(256, min(1024, (1 << 23) // examples.grid.size))], valid)
@@ -108,11 +136,11 @@ def shape(surrogate: Surrogate, examples: Examples, train: np.ndarray, valid: np
         whitening = (torch.tensor(variances) + FAINTEST**2 * sum(variances) + TINY).rsqrt()
         usual = max(float((each * whitening).norm(dim=1).quantile(USUAL_SHARE)) for each in (seen, fresh))
         bands.whitening.copy_(whitening / (usual + TINY))
-    for _, signs, errors, kept in _errors(surrogate, bands, examples, valid):
-        picked = _picked(kept, SHAPING_VALUES / len(valid), rng)
+    for _, signs, errors, kept in _errors(surrogate, examples, checks):
+        picked = _picked(kept, SHAPING_VALUES / len(checked), rng)
         columns.append(torch.stack([each.expand_as(errors).flatten(1, -2)[picked] for each in (*signs, errors)]))
     for channel, (*signs, errors) in enumerate(torch.cat(columns, dim=1).movedim(-1, 0)):
-        bands.law[:, channel] = _law(Signs(*signs), errors, len(np.unique(examples.runs[valid])))
+        bands.law[:, channel] = _law(Signs(*signs), errors, len(np.unique(examples.runs[checked])))
 
 
 def _law(signs: Signs, errors: Tensor, runs: int) -> Tensor:
@@ -135,21 +163,24 @@ def _law(signs: Signs, errors: Tensor, runs: int) -> Tensor:
 
 @torch.no_grad()
 def _errors(
-    surrogate: Surrogate, bands: Bands, examples: Examples, numbers: np.ndarray
+    surrogate: Surrogate, examples: Examples, checks: Sequence[Check]
 ) -> Iterator[tuple[np.ndarray, Signs, Tensor, Tensor]]:
     """In pieces, for each pass: the examples' numbers, signs and errors in standard units, and the points' weights.
 
     A stepper rolls each run out from its first frames to its last.
     """
-    operator, done, count = surrogate.operator, 0, examples.most_passes(numbers)
-    numbers = examples.starts(numbers, count)
-    for batch in examples.pieces(numbers, count):
-        rows = numbers[done : done + len(batch.like)]
-        for number, answer in enumerate(passes(operator, batch)):
-            misses = {k: batch.masked(v - answer.outputs[k]) for k, v in one_pass(batch, number).outputs.items()}
-            errors = operator.standardised(misses, batch.grid).abs().double()
-            yield rows, bands.signs(operator, surrogate.coverage, answer, number), errors, point_weights(batch)
-        done += len(rows)
+    whitening = required(surrogate.bands).whitening
+    for operator, spread, numbers in checks:
+        bands = Bands(spread, surrogate.schema.out_channels, len(whitening), 0)
+        bands.whitening, done, count = whitening, 0, examples.most_passes(numbers)
+        numbers = examples.starts(numbers, count)
+        for batch in examples.pieces(numbers, count):
+            rows = numbers[done : done + len(batch.like)]
+            for number, answer in enumerate(passes(operator, batch)):
+                misses = {k: batch.masked(v - answer.outputs[k]) for k, v in one_pass(batch, number).outputs.items()}
+                errors = operator.standardised(misses, batch.grid).abs().double()
+                yield rows, bands.signs(operator, surrogate.coverage, answer, number), errors, point_weights(batch)
+            done += len(rows)
 
 
 def _picked(kept: Tensor, count: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -18,10 +18,13 @@ NETWORK_PRIOR, LINEAR_PRIOR = 1e-6, 1e-10
 
 
 @torch.no_grad()
-def laplace(operator: Operator, examples: Examples, train: np.ndarray, valid: np.ndarray) -> Laplace:
-    """A run counts as one observation, since its points are far from independent. Errors on `valid` set the noise."""
-    spread, left = Laplace(operator), sample(operator, examples, valid, 256)
-    if operator.network is not None:
+def laplace(operator: Operator, examples: Examples, train: np.ndarray, left: Sample) -> Laplace:
+    """A run counts as one observation, since its points are far from independent.
+
+    What is `left` of runs that were held out sets the noise.
+    """
+    spread = Laplace(operator)
+    if operator.network is not None and operator.uses_network:  # otherwise its noise stays zero
         spread.root.copy_(_root(_curvature(operator, examples, train), NETWORK_PRIOR))
         spread.noise.copy_(left.targets.flatten(0, -2).square().mean(dim=0).sqrt())
     if operator.linear is not None:

@@ -1,4 +1,4 @@
-"""`fit`, with runs set aside for calibration and a spread beside the model."""
+"""`fit`, with a spread beside the model, calibrated on runs that were set aside or on its folds."""
 
 import math
 from dataclasses import replace
@@ -15,21 +15,23 @@ from fourierop.models import NETWORKS
 from fourierop.surrogate.bands import Bands, runs_needed
 from fourierop.surrogate.loader import require_fit
 from fourierop.surrogate.operator import Operator
-from fourierop.surrogate.spread import Ensemble
-from fourierop.surrogate.surrogate import Surrogate
+from fourierop.surrogate.spread import Ensemble, Spread
+from fourierop.surrogate.surrogate import Fold, Surrogate
 from fourierop.training import finetuning, plan, provenance
 from fourierop.training.budget import Budget
 from fourierop.training.examples import Examples
 from fourierop.training.fit import fit
 from fourierop.training.formulation import is_implicit
 from fourierop.training.kinship import Kinship
+from fourierop.training.least_squares import Sample, sample
 from fourierop.training.recipe import Recipe, Stepping
-from fourierop.uncertainty.calibration import calibrate, shape
+from fourierop.uncertainty.calibration import Check, calibrate, shape, sized
 from fourierop.uncertainty.laplace import laplace
 
 METHODS = ("laplace", "ensemble")
 MEMBERS = 3  # beside the model that predicts; together they get half of the budget
 SHARE, MOST_RUNS, LEAST_TRAINING = 0.2, 500, 4
+FEW_RUNS = 150  # below which none is set aside
 CPU = torch.device("cpu")
 
 
@@ -45,7 +47,8 @@ def fit_with_uncertainty(
     """As `fit`, whose arguments it takes, for a model whose `predict` takes an `interval`.
 
     `calibration` runs are kept from training and validation: by default a fifth, up to 500, and enough for the
-    `interval` that you mean to ask for. `method` is "laplace" or "ensemble".
+    `interval` that you mean to ask for. `method` is "laplace" or "ensemble". Of fewer than 150 runs, "laplace" by
+    default sets none aside, and calibrates on the runs that validation holds out.
     """
     require_choice("method of uncertainty", method, METHODS)
     _require_sound(data)
@@ -53,7 +56,15 @@ def fit_with_uncertainty(
     data = for_model(old.schema if old else model, data)
     if len(training.get("focus", ())):
         raise InputError("Runs in `focus` are unlike those that bands are calibrated on. Leave it out, or use fit.")
-    rest, held = _split(data, runs_needed(interval), calibration, training.get("seed", 0), old)
+    needed = runs_needed(interval)
+    if method == "laplace" and calibration is None and not old and (share := _share_of_few(data, needed)):
+        recipe = training.get("recipe") or Recipe()
+        training |= {"recipe": replace(recipe, validation=max(share, recipe.validation or 0))}
+        surrogate = sized(*_fitted(data, model, method, training), interval)
+        reason = "Runs are few, so none is set aside: each counts with the error of a model that was fitted without it."
+        plan.record(surrogate.summary, "bands", "calibrated in validation", reason)
+        return surrogate
+    rest, held = _split(data, needed, calibration, training.get("seed", 0), old)
     surrogate = calibrate(fit_with_spread(rest, model, method, **training), held, interval=interval)
     if old:
         reason = "They hold for inputs that are drawn as the runs new to this model were."
@@ -63,26 +74,62 @@ def fit_with_uncertainty(
 
 def fit_with_spread(data: Dataset, model: Any = "fno", method: str = "laplace", **training: Any) -> Surrogate:
     """A model whose bands have a shape but no calibration, which is enough to rank candidates."""
+    return _fitted(data, model, method, training)[0]
+
+
+def _fitted(
+    data: Dataset, model: Any, method: str, training: dict[str, Any]
+) -> tuple[Surrogate, Examples, list[Check]]:
     Budget(training.get("seconds"), training.get("steps"))
     data = for_model(model.schema if isinstance(model, Surrogate) else model, data)
     surrogate = fit(data, model, **_share(training, 0.5 if method == "ensemble" else 1))
-    examples = Examples(data, surrogate.schema, CPU)
-    share, seed = surrogate.summary["recipe"]["validation"], surrogate.summary["seed"]
+    summary, operator = surrogate.summary, surrogate.operator
+    examples = Examples(data, surrogate.schema, CPU, summary["stepping"]["strides"] if summary["stepping"] else 1)
+    share, seed = summary["recipe"]["validation"], summary["seed"]
     if isinstance(model, Surrogate):
         train, valid = provenance.split(examples, model.summary, share, seed, training.get("focus", ()))
         model, training = _afresh(surrogate, training)
     else:
         train, valid = examples.split(share, seed)
+    folds = [each._replace(operator=each.operator.to(CPU)) for each in surrogate.folds] or [
+        Fold(operator, train, valid)
+    ]
     members = []
     if method == "ensemble":
         if training.get("seconds") is None and training.get("steps") is None:  # as long again as the model took
             training = training | {"seconds": 2 * surrogate.summary["seconds"]}
         # Without the validation runs, on which members would otherwise seem to know the error.
         members = _members(surrogate, subset(data, np.unique(examples.table[train, 0])), model, training)
-    spread = Ensemble(members) if members else laplace(surrogate.operator, examples, train, valid)
+    spread: Spread
+    if members:
+        spread = Ensemble(members)
+        unseen = [each.held_out[np.isin(each.held_out, valid)] for each in folds]
+        checks = [Check(each.operator, spread, own) for each, own in zip(folds, unseen, strict=True) if len(own)]
+    else:
+        left = _left(folds, examples)
+        checks = [
+            Check(each.operator, laplace(each.operator, examples, each.seen, left), each.held_out) for each in folds
+        ]
+        spread = (
+            laplace(operator, examples, np.concatenate([train, valid]), left) if surrogate.folds else checks[0].spread
+        )
     surrogate.bands = Bands(spread, surrogate.schema.out_channels, len(surrogate.coverage.shapes) - 1, 0)
-    shape(surrogate, examples, train, valid)
-    return surrogate
+    shape(surrogate, examples, train, valid, checks)
+    return surrogate, examples, checks
+
+
+@torch.no_grad()
+def _left(folds: list[Fold], examples: Examples) -> Sample:
+    parts = [sample(each.operator, examples, each.held_out, 256 // len(folds)) for each in folds]
+    return Sample(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _share_of_few(data: Dataset, needed: int) -> float | None:
+    """The share for validation to hold out. None for many runs, and for too few, which `_split` refuses."""
+    kinship = Kinship(data)
+    count = len(np.unique(kinship.groups[~kinship.blank]))
+    held = max(needed, round(SHARE * count))
+    return held / count if held + max(held, LEAST_TRAINING) <= count < FEW_RUNS else None
 
 
 def _afresh(tuned: Surrogate, training: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
