@@ -21,7 +21,8 @@ from fourierop.memory import require_memory
 FILE, DEFAULT_FILE = "file", f"run_{SAMPLE}.csv"
 RESERVED = (FILE, "sample", "run", "case", "id", "x", "y", "z", "t", "time")  # a table gives these other meanings
 DIGITS = 6  # of a range, so that a value that is typed into a solver is the table's own
-CANDIDATES, SWEEPS = 8, 2  # for each run of an extended plan; passes in which each new run is placed again
+CANDIDATES, PLACES = 8, 64  # tried for each run of an extended plan, and then for each of its coordinates
+SWEEPS, WORK = 8, 1 << 28  # the most passes over those coordinates, and the most values of the kernel in them all
 
 
 @dataclass(frozen=True)
@@ -117,24 +118,36 @@ def _points(count: int, taken: np.ndarray, seed: int) -> np.ndarray:
 
     if not len(taken):
         return qmc.LatinHypercube(taken.shape[1], optimization="random-cd", seed=seed).random(count)
-    total = len(taken) + count
-    pool = qmc.Sobol(taken.shape[1], seed=seed).random_base2(max(12, (CANDIDATES * total).bit_length()))
-    off = abs(pool - 0.5)
-
-    def kernel(point: np.ndarray) -> np.ndarray:
-        return np.asarray((1 + (off + abs(point - 0.5) - abs(pool - point)) / 2).prod(axis=1))
-
+    total, rng = len(taken) + count, np.random.default_rng(seed)
+    pool = qmc.Sobol(taken.shape[1], seed=seed).random_base2(max(10, (CANDIDATES * total).bit_length()))
     # What a point adds to the squared discrepancy of n points is, but for a factor, its crowding less n times its pull.
-    crowding, pull = (1 + off).prod(axis=1) / 2 + sum(map(kernel, taken)), (1 + (off - off**2) / 2).prod(axis=1)
-    chosen: list[int] = []
-    for _ in range(count * (1 + SWEEPS)):
-        if len(chosen) == count:
-            crowding -= kernel(pool[chosen.pop(0)])
-        added = crowding - (len(taken) + len(chosen) + 1) * pull
-        added[chosen] = np.inf
-        chosen.append(int(added.argmin()))
-        crowding += kernel(pool[chosen[-1]])
-    return np.asarray(pool[chosen])
+    crowding = _kernel(pool, pool).prod(axis=1) / 2 + sum(_kernel(pool, each).prod(axis=1) for each in taken)
+    points, pull = np.vstack([taken, pool[:count]]), _pull(pool).prod(axis=1)
+    for row in range(len(taken), total):
+        points[row] = pool[best := (crowding - (row + 1) * pull).argmin()]
+        crowding += _kernel(pool, points[row]).prod(axis=1)
+        crowding[best] = np.inf
+
+    # Then each of their coordinates moves to its best place, given all the others.
+    moves = list(itertools.product(range(len(taken), total), range(taken.shape[1])))
+    for row, axis in moves * min(SWEEPS, WORK // (len(moves) * total * PLACES)):
+        places = np.append(points[row, axis], (np.arange(PLACES) + rng.random(PLACES)) / PLACES)
+        others, rest = np.delete(points, row, axis=0), np.arange(taken.shape[1]) != axis
+        held = points[row, rest]
+        added = _kernel(places[:, None], others[:, axis]) @ _kernel(held, others[:, rest]).prod(axis=1)
+        added += _kernel(places, places) * _kernel(held, held).prod() / 2 - total * _pull(places) * _pull(held).prod()
+        points[row, axis] = places[added.argmin()]
+    return points[len(taken) :]
+
+
+def _kernel(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The centred discrepancy's factor for each coordinate."""
+    return np.asarray(1 + (abs(one - 0.5) + abs(other - 0.5) - abs(one - other)) / 2)
+
+
+def _pull(points: np.ndarray) -> np.ndarray:
+    """The kernel's mean over the unit interval."""
+    return np.asarray(1 + (abs(points - 0.5) - (points - 0.5) ** 2) / 2)
 
 
 def _ranges(params: Mapping[str, Sequence[float | str]]) -> tuple[dict[str, Range], dict[str, str]]:
