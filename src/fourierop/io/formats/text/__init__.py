@@ -20,7 +20,10 @@ def load(path: Path, hints: Hints) -> Contents:
     require_memory(f"Reading {path}", _BYTES_IN_MEMORY * path.stat().st_size, STREAM_INSTEAD)
     with delimited.opened(path) as stream:
         head = stream.read(16384)
-    for solver in (abaqus, openfoam, tecplot):
-        if solver.recognises(head, path) and not (hints.columns and path.suffix.lower() == ".xy"):
-            return solver.load(path)
+    if abaqus.recognises(head, path):
+        return abaqus.load(path)
+    if tecplot.recognises(head, path):
+        return tecplot.load(path, hints.renames)
+    if openfoam.recognises(head, path) and not (hints.columns and path.suffix.lower() == ".xy"):
+        return openfoam.load(path)
     return layouts.contents(comsol.read(path) if comsol.recognises(head) else delimited.read(path), hints)
