@@ -15,7 +15,8 @@ nav:
   - Labs: labs.md
   - Using it:
       - Your own data: data.md
-      - Mesh files and binary formats: binary-formats.md
+      - Solver exports: exports.md
+      - Meshes: meshes.md
       - boundaries.md
       - training.md
       - validation.md
@@ -26,6 +27,7 @@ nav:
       - physics.md
       - models.md
   - Decisions:
+      - studies.md
       - uncertainty.md
       - active.md
       - design.md
