@@ -109,7 +109,8 @@ def test_the_reported_error_is_that_of_the_physical_values(tiny_fit):
 def test_a_parameter_takes_its_logarithm_unless_told_otherwise(tiny_fit):
     nu = np.geomspace(1e-3, 1, 24)
     data = fo.Dataset(LINE, {}, {"u": np.sin(np.outer(np.log(nu), X))}, params={"nu": nu})
-    assert (model := tiny_fit(data)).summary["plan"]["transform of nu"]["choice"] == "log"
+    model = tiny_fit(data)
+    assert model.summary["plan"]["transform of nu"]["choice"] == "log"
     with pytest.warns(fo.ExtrapolationWarning, match="takes its logarithm"):
         model.predict(params={"nu": 0.0})
     assert forms_of(tiny_fit(data, transform={"nu": "none"}).operator)["nu"] == "none"
