@@ -139,7 +139,8 @@ def test_a_subset_of_the_points_gives_every_integral_on_average():
     for key in ("volumes", "areas", "weights:cells", "weights:rim"):
         terms = found[key][:, 0].numpy() * np.exp(2 * x)
         shares = np.array([terms[points] @ factors for points, factors in draws]) / terms.sum()
-        assert abs(shares.mean() - 1) < 0.005 and shares.std() < 0.05, key
+        assert abs(shares.mean() - 1) < 0.005, key
+        assert shares.std() < 0.05, key
 
 
 def test_fine_meshes_are_learned_from_subsets_of_their_points(monkeypatch):

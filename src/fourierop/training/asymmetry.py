@@ -68,7 +68,8 @@ def misses(operator: Operator, example: Batch) -> Misses:
         angle = np.pi * axis.unit[index, None]
         factors += [np.cos(2 * angle), np.sin(2 * angle) if axis.periodic else np.cos(angle)]
     terms += [factor * each for factor in factors for each in (ones, plain)]
-    kept = True if batch.mask is None else sampled(batch.mask[:, 0]) > 0
+    counted = batch.nodes.get("volumes", batch.mask)  # padding repeats one node, and would pass for a flaw
+    kept = True if counted is None else sampled(counted[:, 0]) > 0
     return Misses(np.where(kept, np.concatenate(terms, axis=-1), 0), np.where(kept, sampled(values), 0))
 
 
