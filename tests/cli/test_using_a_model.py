@@ -95,7 +95,7 @@ def test_evaluate_scores_what_predict_writes(run):
     assert "heat.model on test.npz" in Path("r.html").read_text()
     text = run("evaluate heat.model test.npz").out
     assert f"{errors.mean():.3g}" in text
-    assert "Relative to the variation" in text
+    assert "relative to the variation" in text.splitlines()[0].lower()
 
 
 def test_evaluate_scores_what_rollout_writes(run):

@@ -69,6 +69,8 @@ def test_sobol_indices_are_those_of_the_ishigami_function(answering):
     assert found.total["f"] == pytest.approx({"a": 0.5576, "b": 0.4424, "c": 0.2437}, abs=0.015)
     for shares in (found.alone, found.total):  # of a field, by the share of the domain that each rules
         assert shares["u"] == pytest.approx({"a": 24 / 33, "b": 9 / 33, "c": 0}, abs=0.015)
+    # The greater of two uniform numbers has the variance 1/18, of which each alone causes 1/45.
+    assert found.alone["peak of u"] == pytest.approx({"a": 0.4, "b": 0.4, "c": 0}, abs=0.015)
 
 
 def test_a_steppers_parameters_act_through_its_rollout(answering):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fourierop.batch import Batch
+from fourierop.evaluation.metrics import ROUNDING, extremes
 from fourierop.evaluation.result import Evaluation
 from fourierop.physics import norms
 from fourierop.surrogate import arguments
@@ -22,6 +23,7 @@ MOST_RUNS, MOST_STEPS = 8, 16
 class Sensitivity(NamedTuple):
     """Shares of each output's variance, as [output][parameter], that a parameter causes `alone` and in `total`.
 
+    A field's greatest value has its own, as "peak of NAME", unless it stands still.
     The parameters were varied over these `spans`, in so many `draws`.
     """
 
@@ -33,7 +35,7 @@ class Sensitivity(NamedTuple):
 
 @torch.no_grad()
 def sensitivity(evaluation: Evaluation, draws: int | None = None) -> Sensitivity | None:
-    """First-order and total Sobol indices by Jansen's estimators, or None with under two parameters.
+    """Sobol indices by Jansen's estimators; None with under two parameters, or if a rollout blows up.
 
     The parameters vary independently over their training ranges. A field's variance is summed over its domain. Other
     inputs and the time are held at those of the evaluated runs. `draws` is rounded down to a power of two.
@@ -50,6 +52,9 @@ def sensitivity(evaluation: Evaluation, draws: int | None = None) -> Sensitivity
     units = qmc.Sobol(2 * count, seed=0).random_base2(int(math.log2(draws))).reshape(-1, 2, count)
     values = np.stack([_within(span, units[..., i]) for i, span in enumerate(spans.values())], axis=-1)
 
+    fields = [name for name, each in schema.outputs.items() if each.support.ndim]
+    names = [*schema.outputs, *(f"peak of {name}" for name in fields)]
+
     def answer(batch: Batch, params: np.ndarray) -> dict[str, torch.Tensor]:
         columns = zip(spans, torch.tensor(params).T, strict=True)
         asked = batch._replace(
@@ -60,11 +65,16 @@ def sensitivity(evaluation: Evaluation, draws: int | None = None) -> Sensitivity
         return joined(asked, list(passes(operator, asked))).outputs
 
     def apart(batch: Batch, one: dict[str, torch.Tensor], other: dict[str, torch.Tensor]) -> np.ndarray:
-        return np.array([float(norms.rms((one[k] - other[k]).double(), batch.on(k)).square().sum()) for k in one])
+        """The summed squares of the differences in each output, and then in each field's peak."""
+        sizes = [norms.rms((one[k] - other[k]).double(), batch.on(k)) for k in schema.outputs]
+        for k in fields:
+            ours, theirs = (extremes(schema.outputs[k], batch.masked(each[k]), batch.on(k)) for each in (one, other))
+            sizes.append((ours["greatest"] - theirs["greatest"]).double())
+        return np.array([float(each.square().sum()) for each in sizes])
 
     loader, rng = Loader(data, schema, operator.anchor.device), np.random.default_rng(0)
     runs = rng.permutation(data.samples)[:MOST_RUNS]
-    whole, (kept, changed) = np.zeros(len(schema.outputs)), np.zeros((2, count, len(schema.outputs)))
+    whole, (kept, changed) = np.zeros(len(names)), np.zeros((2, count, len(names)))
     pieces = max(len(runs), math.ceil(len(values) * points / arguments.POINTS))
     for number, piece in enumerate(np.array_split(values, min(pieces, len(values)))):
         frames = rng.choice(comparison.frames, (len(piece), 1))
@@ -77,9 +87,14 @@ def sensitivity(evaluation: Evaluation, draws: int | None = None) -> Sensitivity
             changed[i] += apart(batch, first, mixed)
             kept[i] += apart(batch, second, mixed)
 
+    if not np.isfinite([whole, *kept, *changed]).all():
+        return None
+    sizes = dict(zip(names, whole, strict=True))
+    still = {f"peak of {name}" for name in fields if sizes[f"peak of {name}"] <= ROUNDING * sizes[name]}
+
     def shares(parts: np.ndarray) -> dict[str, dict[str, float]]:
         found = np.divide(parts, whole, out=np.zeros_like(parts), where=whole > 0).clip(0, 1)
-        return {name: dict(zip(spans, found[:, i].tolist(), strict=True)) for i, name in enumerate(first)}
+        return {k: dict(zip(spans, found[:, i].tolist(), strict=True)) for i, k in enumerate(names) if k not in still}
 
     # No share alone exceeds the total, whose estimate is the steadier one.
     return Sensitivity(shares(np.minimum(whole - kept, changed)), shares(changed), spans, len(values))

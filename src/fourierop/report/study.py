@@ -17,7 +17,7 @@ def parameters(page: Page, evaluation: Evaluation) -> None:
     page.heading("How much each parameter matters").text(
         "These Sobol indices are shares of each output's variance, as the parameters vary independently and evenly "
         f"over their ranges. They come from {found.draws} draws through the model, so they share its errors, and are "
-        f"uncertain by up to about {found.draws**-0.5:.0%} besides."
+        f"uncertain by about {100 * found.draws**-0.5:.0f} points besides, or by more where a few cases dominate."
         + " Other inputs are held at those of the evaluated runs, so a parameter that acts through them is understated."
         * bool(schema.fields or schema.mask or len(evaluation.data.grids) > 1)
     )
@@ -57,7 +57,8 @@ def outlook(page: Page, evaluation: Evaluation) -> None:
     ]
     page.heading("What more runs would buy")
     page.table([["output", "error now", "with twice the runs", "share left"], *rows]).text(
-        "This is rough: allow a factor of two. It assumes that doubling the runs gains what halving them costs the "
+        "This is rough: allow a factor of two, or of four with as few as 30 runs. "
+        "It assumes that doubling the runs gains what halving them costs the "
         "Gaussian process, in cross-validation. Noise in the data ends such gains."
         + " A network may gain more than the process where features move, given the time to train."
         * (not all(is_process(evaluation.surrogate, name) for name in shares))
