@@ -343,7 +343,8 @@ def repeats_its_start(fields: Sequence[np.ndarray], dim: int) -> bool:
     lines = [np.moveaxis(values, dim, 0) for values in fields]
     seam = sum(np.nansum(np.abs(v[-1] - v[0])) for v in lines)
     beside = min(sum(np.nansum(np.abs(v[i] - v[i - 1])) for v in lines) for i in (1, -1))
-    return bool(seam < 1e-3 * beside and math.isfinite(beside))
+    usual = sum(np.nansum(np.abs(np.diff(v, axis=0))) / len(v) for v in lines)  # ends where nothing happens say nothing
+    return bool(seam < 1e-3 * beside and 1e-2 * usual < beside < math.inf)
 
 
 def _distinct(grid: Grid | Sequence[Grid]) -> tuple[tuple[Grid, ...], np.ndarray | None]:
