@@ -61,7 +61,7 @@ def lined_up(nodes: Mapping[str, Tensor], count: int) -> tuple[np.ndarray, np.nd
     cells = (nodes["places"][0, 0].numpy(force=True).clip(0, 0.9999) * 2**BITS).astype(np.int64)
     axes = cells.shape[1]
     curve = sum(((cells >> bit) & 1) @ (1 << (bit * axes + np.arange(axes))) for bit in range(BITS))
-    order = np.lexsort((curve, on_wall, weights["weights:"] > 0)).astype(np.int32)
+    order = np.lexsort((np.asarray(curve), on_wall, weights["weights:"] > 0)).astype(np.int32)
     return order, np.r_[0, chances[order].cumsum()] * (count / chances.sum())
 
 
