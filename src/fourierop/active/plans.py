@@ -15,11 +15,11 @@ import pandas as pd
 from fourierop.errors import InputError, require_whole
 from fourierop.files import PathLike
 from fourierop.io.formats import open_files
+from fourierop.io.formats.text.headings import axis_of, spread_fields
 from fourierop.io.writing import SAMPLE, require_table, write_table
 from fourierop.memory import require_memory
 
 FILE, DEFAULT_FILE = "file", f"run_{SAMPLE}.csv"
-RESERVED = (FILE, "sample", "run", "case", "id", "x", "y", "z", "t", "time")  # a table gives these other meanings
 DIGITS = 6  # of a range, so that a value that is typed into a solver is the table's own
 CANDIDATES, PLACES = 8, 64  # tried for each run of an extended plan, and then for each of its coordinates
 SWEEPS, WORK = 8, 1 << 28  # the most passes over those coordinates, and the most values of the kernel in them all
@@ -107,7 +107,7 @@ def read_plan(path: PathLike, rename: Sequence[str] | None = None) -> pd.DataFra
     rows = len(next(iter(columns.values())))
     texts = {name: each for name, each in file.texts.items() if len(each) == rows and name not in columns}
     table = pd.DataFrame(columns | texts, file.labels or [str(row + 1) for row in range(rows)])
-    table = table.drop(columns=[name for name in table if name != FILE and name.lower() in RESERVED[:4]])
+    table = table.drop(columns=[name for name in table if axis_of(name, ()) == "sample"])
     table.attrs = {"units": {name: unit for name, unit in file.units.items() if name in table}}
     return table
 
@@ -153,15 +153,18 @@ def _pull(points: np.ndarray) -> np.ndarray:
 def _ranges(params: Mapping[str, Sequence[float | str]]) -> tuple[dict[str, Range], dict[str, str]]:
     if not isinstance(params, Mapping) or not params:
         raise InputError("Give each parameter's range by its name, as in {'power': (2, 10), 'k': (5, 60, 'log')}.")
-    ranges, units = {}, {}
+    ranges: dict[str, Range] = {}
+    units: dict[str, str] = {}
     for heading, given in params.items():
         if not (match := re.fullmatch(r"\s*([^\W\d][\w.-]*)\s*(?:\[([^\[\],;\n]+)\])?\s*", str(heading))):
             raise InputError(f"{heading!r} cannot head a column. Give one word, and a unit if you wish: 'power [W]'.")
-        if (name := match[1]) in ranges or name.lower() in RESERVED:
+        if (name := match[1]) in ranges or name == FILE or axis_of(name, ()):
             fault = "is given twice" if name in ranges else "would be read as a table's labels, files, points or times"
-            raise InputError(f"The parameter {name!r} {fault}. Rename it, as in {name}_0.")
+            raise InputError(f"The parameter {name!r} {fault}. Rename it, as in {name}_value.")
         ranges[name] = Range.of(name, given)
         units |= {name: match[2].strip()} if match[2] else {}
+    for numbered in spread_fields(ranges).values():
+        raise InputError(f"The columns {', '.join(numbered)} would be read as one field's points. Name them by words.")
     return ranges, units
 
 

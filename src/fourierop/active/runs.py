@@ -128,7 +128,7 @@ class Runs:
 
         # A worker cannot read fields that stay in this process's files, and `joined` loads them.
         calls = ((name, partial(_attempt, self._solve, joined([cases[name]]), self._stop)) for name in new)
-        run_each(calls, keep, executor, lambda: self._stop and self._stop.touch())
+        run_each(calls, keep, executor, self._stop.touch if self._stop else lambda: None)
         if not wanted:
             self._agree({name: one for name, one in cases.items() if name in self.solved})
 

@@ -35,15 +35,15 @@ def run_with_grid(reading: Mapping[str, Any], one: Dataset, answer: Any, wanted:
     coordinates = {name: np.asarray(answer[name]) for name in "xyz" if name in answer}
     arrays = {name: np.asarray(answer[name])[None] for name in outputs}
     fullest = max(outputs, key=lambda name: arrays[name].ndim)
-    grid, more = one.grid, {}
+    grid, walls, symmetries = one.grid, one.walls, one.symmetries
     if space := list(coordinates) or list("xyz"[: arrays[fullest].ndim - 1]):
         axes = ["sample", *space, *["channel"] * (arrays[fullest].ndim > 1 + len(space))]
         fields = [name for name in outputs if arrays[name].shape == arrays[fullest].shape]
         with tempfile.TemporaryDirectory() as folder:
             write_arrays(path := Path(folder, "answer.npz"), arrays | coordinates | one.params)
             found = read(path, outputs=fields, params=list(one.params), **{"axes": ",".join(axes), **reading})
-        grid, more = found.grid, {"walls": found.walls, "symmetries": found.symmetries}
-    case = Dataset(grid, params=one.params, units=one.schema.units, **more)
+        grid, walls, symmetries = found.grid, found.walls, found.symmetries
+    case = Dataset(grid, params=one.params, units=one.schema.units, walls=walls, symmetries=symmetries)
     run = run_of(case, {name: answer[name] for name in outputs}, wanted)
     run.labels = one.labels
     return run

@@ -40,9 +40,7 @@ def optimise(
         list[str] | None, typer.Option("--param", metavar="NAME=NUMBER", help="Fix a parameter. Repeats.")
     ] = None,
     time: options.TimeValues = None,
-    constraints: Annotated[
-        list[str] | None, typer.Option("--constraint", metavar="LIMIT", help=LIMIT_HELP)
-    ] = None,
+    constraints: Annotated[list[str] | None, typer.Option("--constraint", metavar="LIMIT", help=LIMIT_HELP)] = None,
     out: Annotated[Path | None, typer.Option(help="A .csv or .xlsx file for the design.")] = None,
     solver: Annotated[str | None, typer.Option(help=f"Confirms the design. {SOLVER_HELP}")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds after which a command's run counts as failed.")] = None,
@@ -88,8 +86,8 @@ def optimise(
 
     case = given | {name: np.full(len(cases), value) for name, value in design.values.items()}
     inputs, numbers = ({name: case[name] for name in names} for names in (schema.fields, schema.params))
-    more = {"time": case.get("time"), "mask": case.get("mask"), "grid": domain[1], "check": False}
-    answers = {"predicted": surrogate.predict(inputs, params=numbers, **more)}
+    guess = surrogate.predict(inputs, case.get("time"), numbers, mask=case.get("mask"), grid=domain[1], check=False)
+    answers = {"predicted": guess}
     answers |= {"solved": design.outputs} if solve else {}
     quantities = {each.heading: each for each in (objective, *(limit.quantity for limit in limits))}
     found = {

@@ -5,11 +5,25 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
 
 from fourierop.errors import require_whole
+
+R = TypeVar("R")
+
+
+class _Gate(ThreadPoolExecutor):
+    """Passes a call on only when a process is free. A process pool starts calls ahead, which cannot be cancelled."""
+
+    def __init__(self, workers: int, processes: Executor) -> None:
+        super().__init__(workers)
+        self.processes = processes
+
+    def submit(self, fn: Callable[..., R], /, *args: Any, **kwargs: Any) -> Future[R]:
+        return super().submit(lambda: self.processes.submit(fn, *args, **kwargs).result())
 
 
 @contextmanager
@@ -25,9 +39,10 @@ def local(workers: int | None, load: Callable[[], object] | None) -> Iterator[Ex
         return
     context = multiprocessing.get_context("spawn")  # OpenMP's threads do not survive a fork
     theirs, ours = context.Pipe(duplex=False)
-    with theirs, ours, ProcessPoolExecutor(workers, context, _start, (theirs, load)) as processes:
+    processes = ProcessPoolExecutor(workers, context, _start, (theirs, load))
+    with theirs, ours, processes, _Gate(workers, processes) as gate:
         try:
-            yield processes
+            yield gate
         except BaseException:
             ours.close()
             raise
