@@ -1,12 +1,10 @@
-"""Error bands, active learning and design, against their targets: `python benchmarks/uses.py [PART ...]`.
+"""Error bands and design, against their targets: `python benchmarks/uses.py [PART ...]`.
 
-`bands` and `active` run on one thread and count its processor time. `design` runs the labs as a user does.
+`bands` runs on one thread and counts its processor time. `design` runs the labs as a user does.
 """
 
 import argparse
-import tempfile
 import time
-import warnings
 from contextlib import contextmanager
 from unittest import mock
 
@@ -14,12 +12,10 @@ import numpy as np
 import torch
 
 import fourierop as fo
-from fourierop.data.subsets import subset
 from fourierop.labs import rod
 from fourierop.labs.lab import Lab
-from fourierop.problems import Burgers
 
-LINE = Burgers().grid(64)
+SHORT = fo.Grid(x=fo.Axis(32))
 
 
 @contextmanager
@@ -59,7 +55,7 @@ def finer(field, grid, times=3):
 
 def halves(model, data, change=lambda field: field, **asked):
     inputs = {name: change(field) for name, field in data.inputs.items()}
-    found = model.predict(inputs, data.time, interval=0.9, check=False, **asked)
+    found = model.predict(inputs, data.time, data.params, interval=0.9, check=False, **asked)
     (name,) = data.outputs
     truth = data.outputs[name]
     inside = (found[f"{name}_lower"] <= truth) & (truth <= found[f"{name}_upper"])
@@ -88,40 +84,34 @@ def bands(seed):
             row(problem, method, f"{model.summary['validation_error']:.2g}", *cells, *wider)
 
 
-def varied_starts(samples, seed):
-    """Burgers' starts, times a log-normal size: the weak ones only diffuse, and the few strong ones form shocks."""
-    sizes = np.minimum(np.random.default_rng(seed).lognormal(np.log(0.2), 1.0, (samples, 1)), 3)
-    starts = Burgers().sample(LINE, range(samples), seed).inputs["u0"]
-    return fo.Dataset(LINE, {"u0": sizes * starts})
+def smooth_study(runs, seed):
+    x, (a, b, c) = SHORT["x"].nodes, np.random.default_rng(seed).uniform([1, 1, 0], [12, 2, 3], (runs, 3)).T
+    u = b[:, None] * np.expm1(np.outer(a, x)) / np.expm1(a)[:, None] + np.sin(np.outer(c * b, x))
+    return fo.Dataset(SHORT, outputs={"u": u}, params={"a": a, "b": b, "c": c})
 
 
-def solver(case):
-    return {"u": Burgers().solve(LINE, {"u0": case["u0"][None]}, 1.0)["u"][0]}
-
-
-def solved(cases):
-    starts = cases.inputs["u0"]
-    starts = starts[np.argsort(np.ptp(starts, axis=1))]  # a batch costs as much as its strongest start
-    ends = [Burgers().solve(LINE, {"u0": batch}, 1.0)["u"] for batch in np.array_split(starts, len(starts) // 20)]
-    return fo.Dataset(LINE, {"u0": starts}, {"u": np.concatenate(ends)})
+def field_study(runs, seed):
+    k = np.arange(10)
+    a = (
+        np.random.default_rng(seed).normal(size=(runs, 10))
+        / (1 + k) ** 0.7
+        @ np.cos(np.pi * np.outer(k, SHORT["x"].nodes))
+    )
+    return fo.Dataset(SHORT, {"a": a}, {"u": np.tanh(2 * a) + 0.3 * a**2})
 
 
 @one_thread()
-def active(seed, seeds=3, runs=40):
-    """Each set of runs is judged by the same plain `fit`."""
-    test, errors = solved(varied_starts(1000, seed + 100)), {}
-    for each in range(seed, seed + seeds):
-        pool, training = varied_starts(1000, each), {"seed": each, "progress": False}
-        with tempfile.TemporaryDirectory() as folder:
-            fo.explore(pool, solver, folder, runs=runs, steps=300, **training)
-            sets = {("Active", runs): fo.read(f"{folder}/data.npz")}
-        sets |= {("Random", count): solved(subset(pool, range(count))) for count in (runs, 2 * runs)}
-        for label, data in sets.items():
-            with warnings.catch_warnings(action="ignore", category=fo.ExtrapolationWarning):
-                errors.setdefault(label, []).append(fo.evaluate(fo.fit(data, steps=600, **training), test).error)
-    row("Choice", "Solver runs", "Mean error", "By seed", heading=True)
-    for label, each in errors.items():
-        row(*label, f"{np.mean(each):.4f}", ", ".join(f"{error:.4f}" for error in each))
+@mock.patch("fourierop.training.finishing.LEAST_STEPS", 100)  # so that a short training ends on all the runs too
+def few(seed):
+    row("Study of 60 runs", "Values held", "By seed", "Whole fields held", heading=True)
+    for make in (smooth_study, field_study):
+        held = []
+        for each in range(seed, seed + 10):
+            recipe, test = fo.Recipe(width=12, depth=2, modes=6), make(400, 100 + each)
+            model = fo.fit_with_uncertainty(make(60, each), steps=150, seed=each, recipe=recipe, progress=False)
+            held.append([halves(model, test)[1].mean(), halves(model, test, whole_field=True)[1].all(axis=1).mean()])
+        values, whole = np.transpose(held)
+        row(make.__name__, f"{values.mean():.1%}", f"{values.min():.0%} to {values.max():.0%}", f"{whole.mean():.1%}")
 
 
 def design(seed):
@@ -139,7 +129,7 @@ def row(*cells, heading=False):
 
 
 def main():
-    parts = {"bands": bands, "active": active, "design": design}
+    parts = {"bands": bands, "few": few, "design": design}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=0)

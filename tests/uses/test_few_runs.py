@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 import fourierop as fo
+from fourierop.active.ranking import _greedy
 from fourierop.data.subsets import joined
+from fourierop.uncertainty.training import fit_with_spread
 
 pytestmark = pytest.mark.usefixtures("true_defaults")
 SMALL = {"recipe": fo.Recipe(width=8, depth=2, modes=6, linear=False, gaussian_process=True), "progress": False}
@@ -118,3 +121,22 @@ def test_a_network_that_ended_on_all_its_runs_goes_on_with_them(monkeypatch):
     tuned = fo.fit(data, first, steps=60, progress=False)
     assert error(tuned, test) < 0.9 * error(first, test)
     assert tuned.summary["validation_error"] >= first.summary["validation_error"]
+
+
+def test_the_first_choice_lowers_the_deviation_over_all_candidates_most():
+    """Against conditioning on each candidate directly. A lone outlier is the most doubtful, and teaches the least."""
+    places = torch.tensor([0.0, 0.1, 0.2, 0.3, 0.45, 9.0, 1.5], dtype=torch.float64)
+    covariance, weights = (-((places[:, None] - places) ** 2)).exp(), torch.tensor([1, 1, 1, 1, 1, 1.5]).double()
+
+    def left(known):
+        explained = covariance[:, known] @ covariance[known][:, known].inverse() @ covariance[known]
+        return (covariance - explained).diagonal()[:6].clamp(min=0).sqrt() @ weights
+
+    assert _greedy(covariance, weights, 2) == [min(range(6), key=lambda each: left([each, 6])), 5]
+
+
+def test_a_process_asks_for_runs_in_the_gap_between_its_own():
+    first, pool = joined([waves(15, 0, (1, 1.3)), waves(15, 1, (3.7, 4))]), waves(200, 2)
+    chosen = fo.rank(fit_with_spread(first, steps=1, **SMALL), pool, 3, solved=first)
+    assert (abs(pool.params["rate"][chosen] - 2.5) < 1).all()
+    assert np.ptp(pool.params["k"][chosen]) > 2

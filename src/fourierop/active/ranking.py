@@ -1,10 +1,10 @@
 """Which candidates would teach a model the most."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from fourierop.active.cases import as_candidates, unsolved
@@ -18,6 +18,7 @@ from fourierop.mesh.mesh import Mesh
 from fourierop.surrogate.arguments import Arguments
 from fourierop.surrogate.bands import required
 from fourierop.surrogate.coverage import probed
+from fourierop.surrogate.process import KERNELS
 from fourierop.surrogate.rollout import passes
 from fourierop.surrogate.schedules import require_spacing
 from fourierop.surrogate.spread import Ensemble
@@ -26,6 +27,19 @@ from fourierop.training.loss import FLOOR
 
 SKETCH = 64  # numbers that stand for a candidate's inputs, when distances are measured
 PERIODS = 4  # into which a candidate's frames are gathered for that
+SHORTLIST = 1500  # of many candidates: the most doubtful third, and others at random that stand for the rest
+NUGGET = 1e-6  # the share of a case's variance that solving it leaves
+
+
+class Survey(NamedTuple):
+    """Each case's expected relative error, and a place such that near ones pose like problems.
+
+    `coordinates` are those in the model's Gaussian process. They have no columns unless one pass of it answers a case.
+    """
+
+    doubts: Tensor
+    places: Tensor
+    coordinates: Tensor
 
 
 def rank(
@@ -33,9 +47,9 @@ def rank(
 ) -> np.ndarray:
     """The numbers of the `count` candidates to solve next, best first.
 
-    The choices step down through equal shares of the candidates' total spread, as a batch of the hardest alone would
-    neglect the many easy ones. At each step, likeness to earlier choices and to the cases in `solved` counts against a
-    candidate. Those cases may also be under way or have failed, and neither they nor repeats are chosen.
+    Each choice is the one that most lowers the expected relative error over all the candidates, once the earlier
+    choices and the cases in `solved` are known. Those may also be under way or have failed, and neither they nor
+    repeats are chosen.
 
     A time stepper's candidates have their first states as inputs, with schedules and the times of all their frames.
     """
@@ -48,31 +62,50 @@ def rank(
         raise InputError(
             f"Only {fresh.sum()} of these candidates are distinct and unsolved, not {count}. Ask for fewer."
         )
-    doubt, places = _survey(surrogate, candidates)
-    taken = places[:0] if solved is None else _survey(surrogate, solved)[1]
-    # The scale of likeness: how far apart as many candidates drawn at random would be.
-    some = places[np.random.default_rng(0).permutation(len(places))[: max(2, min(count + len(taken), 512))]]
-    gaps = KDTree(some).query(some, k=2)[0][:, 1]
-    reach = np.median(gaps[(gaps > 0) & np.isfinite(gaps)].tolist() or [1.0])
+    survey = _survey(surrogate, candidates)
+    listed, weights = _shortlist(survey.doubts.numpy(), np.flatnonzero(fresh), max(SHORTLIST, count))
+    survey = Survey(*(each[listed] for each in survey))
+    if solved is not None:
+        known = _survey(surrogate, solved)
+        survey = Survey(*(torch.cat([each, more[-SHORTLIST:]]) for each, more in zip(survey, known, strict=True)))
+    weights = survey.doubts[: len(listed)] * torch.as_tensor(weights, device="cpu")
+    return listed[_greedy(_correlations(surrogate, survey), weights, count)]
 
-    distances, chosen = np.full(len(places), np.inf), []
-    for place in taken:
-        distances = np.minimum(distances, np.linalg.norm(places - place, axis=1))
-    order, above = np.argsort(-doubt, kind="stable"), np.empty(len(doubt))
-    above[order] = np.cumsum(weights := (doubt * fresh)[order]) - weights  # the doubt of those that have more
-    for share in np.arange(count) / count:
-        allowed = fresh & (above >= share * weights.sum())
-        scores = doubt * -np.expm1(-4 * (distances / reach) ** 2)
-        chosen.append(int(np.where(allowed if allowed.any() else fresh, scores, -1).argmax()))
-        distances = np.minimum(distances, np.linalg.norm(places - places[chosen[-1]], axis=1))
-        fresh[chosen[-1]] = False
-    return np.array(chosen)
+
+def _shortlist(doubts: np.ndarray, numbers: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` of these candidates, and how many each one stands for."""
+    top, rest = np.split(numbers[np.argsort(-doubts[numbers], kind="stable")], [most // 3])
+    drawn = np.random.default_rng(0).permutation(rest)[: most - len(top)]
+    return np.concatenate([top, drawn]), np.repeat([1, len(rest) / max(1, len(drawn))], [len(top), len(drawn)])
+
+
+def _correlations(surrogate: Surrogate, survey: Survey) -> Tensor:
+    """Of the cases' errors: under the posterior of the model's Gaussian process, or else by their distances."""
+    if (process := surrogate.operator.process) is not None and survey.coordinates.shape[1]:
+        return process.correlations(survey.coordinates.to(process.centres.device)).cpu()
+    distances = torch.cdist(survey.places, survey.places)
+    return KERNELS["Matérn"]((distances / (distances.median() + 1e-12)) ** 2)
+
+
+def _greedy(covariance: Tensor, weights: Tensor, count: int) -> list[int]:
+    """The cases that in turn leave the least weighted sum of deviations. Those beyond the `weights` are known."""
+    free, chosen = len(weights), list[int]()
+    known = covariance[free:, free:] + NUGGET * torch.eye(len(covariance) - free, dtype=torch.float64, device="cpu")
+    left = covariance[:free, :free] - covariance[:free, free:] @ torch.linalg.solve(known, covariance[free:, :free])
+    for _ in range(count):
+        variances = left.diagonal().clamp(min=0)
+        totals = (variances - left.square() / (variances[:, None] + NUGGET)).clamp(min=0).sqrt() @ weights
+        totals[chosen] = torch.inf
+        chosen.append(best := int(totals.argmin()))
+        left = left - torch.outer(left[best], left[best]) / (variances[best] + NUGGET)
+    return chosen
 
 
 @torch.no_grad()
-def _survey(surrogate: Surrogate, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each candidate's spread over all its frames, and a place such that near ones pose like problems."""
-    operator, order, doubts, places = surrogate.operator, [], [], []
+def _survey(surrogate: Surrogate, data: Dataset) -> Survey:
+    """Over all of each case's frames."""
+    operator, order, doubts, places, coordinates = surrogate.operator, [], [], [], []
+    own = 0 if operator.process is None else operator.process.centres.shape[1]
     for runs, part in by_grid(for_model(surrogate.schema, data)):
         arguments, pieces = _arguments(surrogate, unsolved(part)), []
         mask = surrogate.mask_for(part.grid) if arguments.mask is None else None
@@ -83,10 +116,12 @@ def _survey(surrogate: Surrogate, data: Dataset) -> tuple[np.ndarray, np.ndarray
         doubt = frames[..., 0].cumsum(1) if surrogate.schema.history else frames[..., 0]  # a step's error stays
         order.append(runs)
         doubts.append(doubt.mean(dim=1))
-        places.append(torch.nn.functional.adaptive_avg_pool1d(frames[..., 1:].mT, PERIODS).flatten(1))
-    doubt, place = (torch.cat(each)[np.concatenate(order).argsort()] for each in (doubts, places))
+        coordinates.append(frames[:, 0, 1 : 1 + own])
+        places.append(torch.nn.functional.adaptive_avg_pool1d(frames[..., 1 + own :].mT, PERIODS).flatten(1))
+    doubt, place, z = (torch.cat(each)[np.concatenate(order).argsort()] for each in (doubts, places, coordinates))
     worst = 2 * float(doubt.nan_to_num(0, 0).max()) or 1.0  # for a rollout that blew up
-    return doubt.nan_to_num(worst, worst).numpy(), place.nan_to_num(0, 0, 0).numpy()
+    passes_once = not (surrogate.schema.history or surrogate.schema.forcing or (surrogate.schema.time and data.frames))
+    return Survey(doubt.nan_to_num(worst, worst), place.nan_to_num(0, 0, 0), z if passes_once else z[:, :0])
 
 
 def _arguments(surrogate: Surrogate, cases: Dataset) -> Arguments:
@@ -109,12 +144,14 @@ def _arguments(surrogate: Surrogate, cases: Dataset) -> Arguments:
 
 
 def _described(surrogate: Surrogate, batch: Batch, number: int) -> Tensor:
-    """Of a pass with its answer, (sample, 1 + place): its doubt, and then its place."""
+    """Of a pass with its answer, as columns: its doubt, its coordinates in any Gaussian process, and its place."""
     operator, bands = surrogate.operator, required(surrogate.bands)
     signs = bands.signs(operator, surrogate.coverage, batch, number)
-    # An ensemble's spread foretells the relative error. The last layer's does not shrink with a weak field.
-    size = signs.size.clamp(min=FLOOR) if isinstance(bands.spread, Ensemble) else 1
-    parts = [(signs.overall / size + signs.strange).flatten(1).mean(dim=1, keepdim=True), operator.encoder.units(batch)]
+    # An ensemble's spread and a process's foretell the error. The last layer's does not shrink with a weak field.
+    size = signs.size.clamp(min=FLOOR) if isinstance(bands.spread, Ensemble) or operator.process is not None else 1
+    _, fields, units = operator.encode(batch)
+    own = None if operator.process is None else operator.process.coordinates(fields, units, batch.grid)
+    parts = [(signs.overall / size + signs.strange).flatten(1).mean(dim=1, keepdim=True), own, units]
     if batch.schema.fields or batch.nodes:
         shapes = probed(operator, batch)
         mix = torch.randn(shapes.shape[1], SKETCH, generator=torch.Generator().manual_seed(0))
