@@ -39,10 +39,10 @@ def test_inputs_and_outputs_apart_and_split_differently(noise):
 def test_runs_in_the_shells_order_are_not_paired_with_a_table(noise):
     for run in (2, 10):
         np.savez(f"run{run}.npz", u=noise(8))
-    np.savez("settings.npz", nu=[2, 10])
+    np.savez("settings.npz", nu=[0.2, 0.1])
     with pytest.raises(fo.InputError, match="Quote the pattern"):
         fo.read(["run10.npz", "run2.npz", "settings.npz"], outputs="u", params="nu")
-    assert fo.read(["run*.npz", "settings.npz"], outputs="u", params="nu").params["nu"].tolist() == [2, 10]
+    assert fo.read(["run*.npz", "settings.npz"], outputs="u", params="nu").params["nu"].tolist() == [0.2, 0.1]
 
 
 def test_a_stride_keeps_the_domain(noise):

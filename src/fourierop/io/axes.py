@@ -55,9 +55,9 @@ def label(
     for field in fields:
         for part in field.parts:
             sizes = tuple(part.length(axis) for axis in spatial(part.axes))
-            if part.file.question and sizes and not given and part.file.points is None:
-                if not (trained and sizes == trained.grid.shape):
-                    raise InputError(part.file.question)
+            settled = given or part.file.points is not None or (trained and sizes == trained.grid.shape)
+            if part.file.question and sizes and not settled:
+                raise InputError(part.file.question)
             # A model's first frame may come alone.
             if field.needs_time and "time" not in part.axes and not (trained and field.pick in (None, 0)):
                 raise InputError(

@@ -106,7 +106,9 @@ def inspect(paths: Paths, **options: Any) -> dict[str, Any]:
 
 def _opened(paths: Paths, options: Mapping[str, Any]) -> list[Contents]:
     space = flags.space_in(flags.axes(options.get("axes")))
-    return open_files(paths, space, options.get("rename"), columns=options.get("columns"))
+    return open_files(
+        paths, space, options.get("rename"), columns=options.get("columns"), params=flags.names(options.get("params"))
+    )
 
 
 def _with_patterns(paths: Paths, files: Sequence[Contents], notes: list[str]) -> Paths:

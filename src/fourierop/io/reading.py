@@ -80,7 +80,9 @@ def read(
     needs_runs = (
         not trained or solved is not False or bool(trained.schema.fields or (trained.on_meshes and not trained.mesh))
     )
-    files = open_files(paths, space, rename, needs_runs, header)
+    files = open_files(
+        paths, space, rename, needs_runs, header, [*trained.schema.params] if trained else flags.names(params)
+    )
     headless = any(file.given_columns for file in files)
     if columns and not headless:
         raise flags.BadOption(

@@ -100,6 +100,7 @@ class Hints:
 
     space: Sequence[str] = ()  # the columns that hold coordinates
     columns: Sequence[str] = ()  # for a table without a header
+    params: Collection[str] = ()  # these are no coordinates, whatever they are called
     renames: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -38,15 +38,20 @@ _MODULES = {suffix: module for module, suffixes in _SUFFIXES.items() for suffix 
 
 
 def open_files(
-    paths: Paths, space: Sequence[str] = (), rename: Any = None, follow: bool = True, columns: Any = None
+    paths: Paths,
+    space: Sequence[str] = (),
+    rename: Any = None,
+    follow: bool = True,
+    columns: Any = None,
+    params: Collection[str] = (),
 ) -> list[Contents]:
     """Open paths, patterns and NAME=PATH alike. `space` names columns of tables that hold coordinates.
 
-    `columns` names those of tables that have no header.
+    `columns` names those of tables that have no header, and `params` those that are parameters.
     With `follow`, the files that a table's column names are opened too, unless they are among the others.
     """
     files, names = [], flags.renames(rename)
-    hints = Hints(space, flags.columns(columns), names)
+    hints = Hints(space, flags.columns(columns), params, names)
     for given in listed(paths):
         name, pattern = given.split("=", 1) if "=" in given and not patterns.matches(given) else ("", given)
         if not (matches := patterns.matches(pattern)):
@@ -87,7 +92,8 @@ def listed(paths: Paths) -> list[str]:
 def _named_in(table: Contents, given: Collection[str]) -> Iterator[Path]:
     """The files beside a table that its columns name. A plan whose runs are all unsolved has none."""
     for column, texts in table.texts.items():
-        paths = [Path(table.path).parent / text.strip().replace("\\", "/") for text in texts]
+        folder = Path(table.path).parent
+        paths = [folder / text.strip().replace("\\", "/") for text in texts]
         if not any((path.suffix.lower() in _MODULES and path.exists()) or (path / "system").is_dir() for path in paths):
             continue
         if any(path.name in given for path in paths):

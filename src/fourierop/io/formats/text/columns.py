@@ -63,6 +63,8 @@ def classified(table: Table, header: list[str], hints: Hints) -> Columns:
         axis = NODE if called not in numbered and not axis and headings.is_node_number(called) else axis
         if i < table.coordinates and axis != "time":
             axis = axis or called.lower()
+        if called in hints.params and axis not in ("sample", "time"):
+            continue
         if axis and (axis not in found.axes or called.lower() in ("t", "time", "sample", POINT)):
             found.axes[axis] = i
     found.of_points = _lists_points(found, hints)
@@ -90,9 +92,8 @@ def _lists_points(found: Columns, hints: Hints) -> bool:
         if found.headings[axes["sample"]].name.lower() not in ("id", "number") or found.spread:
             return False
         axes.setdefault(NODE, axes.pop("sample"))
-    if any(name.lower() in ("file", "filename", "path") for name in found.plain) and NODE not in axes:
-        return not table.frame[
-            next(i for n, i in found.plain.items() if n.lower().startswith(("file", "path")))
-        ].is_unique
+    files = [i for name, i in found.plain.items() if name.lower() in ("file", "filename", "path")]
+    if files and table.frame[files[0]].is_unique:
+        return False
     marked = table.coordinates or found.swept or (found.space and NODE in axes)
     return bool(marked or not wide)

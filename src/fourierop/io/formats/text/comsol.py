@@ -24,6 +24,8 @@ def read(path: Path) -> Table:
     if counts and not re.search(r"\S[\s,;|]+\S", lines[-1].strip("%\n ,;")) and lines[-1].strip():
         raise InputError(f"{path} is in COMSOL's Sectionwise or Grid format. Export it as Spreadsheet, or as VTU.")
     table = delimited.read(path)
+    if table.header is None:
+        raise InputError(f"The last comment line of {path} does not name its {table.frame.shape[1]} columns. Mend it.")
     if len(counts) > 1 and len(table.frame) < counts[1]:
         raise InputError(f"{path} has {len(table.frame)} of its {counts[1]} rows, so it is cut short. Export it again.")
     table.format, table.notes = "COMSOL", []

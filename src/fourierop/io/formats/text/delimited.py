@@ -21,6 +21,7 @@ from fourierop.io.formats.text.table import MISSING, THOUSANDS, Table, is_number
 
 MOST_COLUMNS = 1_000_000
 _HEAD_ROWS, _HEAD_CELLS = 60, 200_000  # how much of the data shows its form
+_WIDE = 1000  # columns
 _JUDGED = 40  # cells at each end of a row that show whether it is data
 # A spreadsheet's errors, such as #DIV/0! and a cell of ####, start as comments do.
 _COMMENT = re.compile(r'[ \t"]*(?!#N/A|#[A-Z/0]+[!?]|#{3,}"?[,;\t|])(?:#|%|//|```)')
@@ -57,12 +58,12 @@ def opened(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="replace")
 
 
-def read(path: Path, text: str | None = None, separator: str = "") -> Table:
-    """`text` stands in for the file's own, with the same line numbers."""
+def read(path: Path, text: str | None = None) -> Table:
+    """`text` is that of one of the file's sheets, as CSV."""
     opener: Opener = partial(opened, path) if text is None else partial(io.StringIO, text)
     with opener() as stream:
         lines = list(_head(stream))
-    form = _form(path, lines, separator or _separator(lines))
+    form = _form(path, lines, "," if text else _separator(lines), bool(text))
     decimal = _decimal(form)
     options = {
         "sep": r"\s+" if form.separator == " " else form.separator,
@@ -71,11 +72,12 @@ def read(path: Path, text: str | None = None, separator: str = "") -> Table:
         "dtype": _label_types(form) if decimal else str,
         "na_values": MISSING,
         "keep_default_na": False,
-        "skipinitialspace": True,
+        "skipinitialspace": any(" " in row.text for row in form.data),
         "skip_blank_lines": False,
-        "low_memory": form.width < 1000,  # pandas' pieces would be a few rows each
+        "low_memory": form.width < _WIDE,  # pandas' pieces would be a few rows each
     }
-    if (frame := _as_it_is(opener, form, options)) is None:
+    frame = _in_one_block(opener, form) if form.width >= _WIDE and decimal == "." else None
+    if frame is None and (frame := _as_it_is(opener, form, options)) is None:
         frame = _line_by_line(path, opener, form, options)
     notes = [line for line in lines[: form.data[0].line - 1] if _COMMENT.match(line)]
     notes = [line for line in notes if not form.heading or line != form.heading.text]
@@ -114,7 +116,7 @@ def _separator(lines: list[str]) -> str:
     return separator
 
 
-def _form(path: Path, lines: list[str], separator: str) -> _Form:
+def _form(path: Path, lines: list[str], separator: str, in_sheet: bool) -> _Form:
     rows = [Row(n, line, _cells(line, separator)) for n, line in enumerate(lines, 1)]
     rows = [row for row in rows if any(map(str.strip, row.cells))]
     body = [row for row in rows if not _is_comment(row.text)]
@@ -139,8 +141,11 @@ def _form(path: Path, lines: list[str], separator: str) -> _Form:
         data = [row for row in between if any(map(is_number, row.cells)) and not _is_units(row)] + data
         if units := next((row.cells for row in between if _is_units(row) and len(row.cells) >= len(header)), None):
             units = [unit.strip(" []") if unit.strip()[:1] != "(" else unit.strip()[1:-1] for unit in units]
-            header = [f"{name} [{u}]" if u.strip("-= ") else name for name, u in zip(header, units, strict=False)]
-    elif _is_numbering(data[0].cells) and data[1:]:
+            header = [
+                f"{name} [{u}]" if u.strip("-= ") and not name.rstrip().endswith(("]", ")")) else name
+                for name, u in zip(header, units, strict=False)
+            ]
+    elif _is_numbering(data[0].cells) and data[1:] and not (in_sheet and _are_alike(data)):
         heading, *data = data
         header = [f"_{cell.strip()}" if cell else "" for cell in heading.cells]
     return _Form(separator, header, heading, data, len(header) if header else filled, numeric)
@@ -160,6 +165,11 @@ def _is_numbering(cells: list[str]) -> bool:
     return len(labels) > 2 and labels == list(map(str, range(len(labels))))
 
 
+def _are_alike(rows: list[Row]) -> bool:
+    """Whether all hold whole numbers alone, so that one of 0,1,2,... does not stand out as a header."""
+    return all(cell.lstrip("-").isdecimal() for row in rows for cell in row.cells)
+
+
 def _is_units(row: Row) -> bool:
     """Units in brackets, a rule, or the usual units without brackets, which few would take for names."""
     cells = [cell.strip() for cell in row.cells[:_JUDGED] if cell.strip()]
@@ -174,13 +184,16 @@ def _header(above: list[Row], separator: str, width: int) -> tuple[Row | None, l
     found = []
     for row in sorted(above, key=lambda row: (_is_comment(row.text), -row.line)):
         commented = _is_comment(row.text)
-        text = row.text.lstrip(" #%/") if commented else row.text  # as numpy.savetxt and COMSOL write it
+        text = (
+            re.sub(r'^ *("?)[ #%/]+', r"\1", row.text) if commented else row.text
+        )  # as numpy.savetxt and COMSOL write it
         for cells in _splittings(text, separator, commented):
             while len(cells) > width and not cells[-1].strip():
                 cells.pop()
             names = [cell for cell in cells if cell.strip(" -=")]
+            fewest = max(width - 1, min(width, 1 + bool(cells and cells[0].strip())))  # pandas' index has no name
             exact = commented or separator == " "
-            if len(cells) < width or (exact and len(cells) > width) or len(names) < max(width - 1, min(width, 2)):
+            if len(cells) < width or (exact and len(cells) > width) or len(names) < fewest:
                 continue
             if not (commented and any("=" in cell.partition("@")[0] for cell in cells)):
                 found.append((row, cells, (_is_units(row), any(map(is_number, cells[:_JUDGED])))))
@@ -209,7 +222,7 @@ def _rejoined(cells: Sequence[str], separator: str) -> list[str]:
     for cell in cells:
         setting = names and "@" in names[-1] and "@" not in cell and "=" in cell
         if setting or (names and names[-1].count("(") > names[-1].count(")")):
-            names[-1] += separator + cell
+            names[-1] += "," + cell
         else:
             names.append(cell)
     return names
@@ -230,15 +243,46 @@ def _decimal(form: _Form) -> str:
     return "" if form.separator == ";" else "."
 
 
-def _label_types(form: _Form) -> dict[int, str]:
-    """Runs' labels are text, even if they look like numbers."""
+def _label_columns(form: _Form) -> list[int]:
     names = [each.name for each in headings.parsed((form.header or [])[:_JUDGED])]
-    return {i: "category" for i, name in enumerate(names) if dimensions.role(name) == "sample"}
+    return [i for i, name in enumerate(names) if dimensions.role(name) == "sample"]
+
+
+def _label_types(form: _Form) -> dict[int, type]:
+    """Labels such as 007 and 1.10 stay text. Plain whole numbers are read as such, which is twice as fast."""
+    cells = {i: "\n".join(cell for row in form.data for cell in row.cells[i : i + 1]) for i in _label_columns(form)}
+    return {i: str for i, text in cells.items() if re.search(r"\.|\b0\d", text)}
 
 
 def _parsed(stream: TextIO, options: dict) -> pd.DataFrame:
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(stream, **options)
+
+
+def _in_one_block(opener: Opener, form: _Form) -> pd.DataFrame | None:
+    """A wide table of plain numbers and labels, or None. pandas spends longer on each column than on its cells."""
+    labels: dict[int, list[str]] = {i: [] for i in [*_label_columns(form), *[0] * form.labelled]}
+    converters = {i: lambda cell, cells=cells: cells.append(cell) or 0 for i, cells in labels.items()}
+    with opener() as stream:
+        lines: list[int] = []
+        rows = (lines.append(n) or line for n, line in enumerate(stream, 1) if n >= form.data[0].line and line.strip())
+        try:
+            values = np.loadtxt(
+                rows,
+                delimiter=form.separator.strip(" ") or None,
+                comments=None,
+                quotechar='"',
+                ndmin=2,
+                converters=converters,
+            )
+        except ValueError:
+            return None
+    if values.shape != (len(lines), form.width) or any(_is_comment(f"{cell},0") for cell in labels.get(0, ())):
+        return None
+    frame = pd.DataFrame(values, lines, copy=False)
+    for i, cells in labels.items():
+        frame[i] = cells
+    return frame
 
 
 def _as_it_is(opener: Opener, form: _Form, options: dict) -> pd.DataFrame | None:

@@ -53,10 +53,12 @@ def parsed(header: Sequence[str]) -> list[Heading]:
 
 
 def _heading(text: str) -> Heading:
-    name, _, rest = text.partition("@")
+    if text.isidentifier():
+        return Heading(text)
+    name, _, rest = text.replace("（", "(").replace("）", ")").partition("@")
     found = re.findall(rf"([^\s,;:=]+)\s*=\s*({NUMBER})(?![\d.]|[-+]\d)\s*([^,;]*)", rest)
     settings = tuple((key, float(value), unit.strip(" []")) for key, value, unit in found)
-    name = name.strip() if settings else text
+    name = name.strip() if settings or not rest else text
     if name.endswith((")", "]")) and (match := _UNIT.fullmatch(name)) and not (match[4] and match[1] in _FUNCTIONS):
         unit = (match[2] or match[3] or match[4] or "").strip()
         return Heading(match[1], "" if unit == "-" else unit, settings)

@@ -213,7 +213,7 @@ def _points(file: Contents, columns: Columns, as_listed: bool) -> Contents:
     seams = file.format in ("COMSOL", "ParaView", "Fluent")
     file.format, file.named_axes = f"{file.format}, one point a row", True
     keys = _labelled(file, columns)
-    fields = _with_vectors(_plain_fields(file, columns, keys) + _swept_fields(file, columns), seams)
+    fields = _with_vectors(file, _plain_fields(file, columns, keys) + _swept_fields(file, columns), seams)
     places = {
         axis: columns.key(axis) for axis in columns.axes if axis != "sample" and (axis != NODE or not columns.space)
     }
@@ -297,10 +297,13 @@ def _swept_fields(file: Contents, columns: Columns) -> list[_Field]:
     return fields
 
 
-def _with_vectors(fields: list[_Field], by_program: bool) -> list[_Field]:
+def _with_vectors(file: Contents, fields: list[_Field], by_program: bool) -> list[_Field]:
     """Either a vector or its components are listed, and the other can be named."""
     named = {field.name: field for field in fields}
-    for name, members in headings.vectors(named).items():
+    for name, members in headings.vectors([*named, *file.unusable]).items():
+        if faults := [file.unusable[member] for member in members if member in file.unusable]:
+            file.unusable |= {} if name in named else {name: faults[0]}
+            continue
         parts = [named[member] for member in members]
         if name in named or len({(part.axes, part.unit) for part in parts}) > 1:
             continue
@@ -330,7 +333,7 @@ class _Rows:
         keys = _timed(file, self.columns, keys, self.places.get("time"))
         space = sorted(self.columns.space, key=lambda axis: axis if {*self.columns.space} <= {*"xyz"} else "")
         size = max((np.ptp(self.places[axis]) for axis in space), default=0)
-        lines = {axis: rows.snapped(self.places[axis], size) for axis in space}
+        lines = {axis: rows.snapped(self.places[axis], size, Lattice(keys, count).size) for axis in space}
         # Exports of a plane or a line often keep the other coordinates as constant columns.
         lines = {axis: key for axis, key in lines.items() if len(key.values) > 1}
         if space and not lines and not self.as_listed:
@@ -341,13 +344,13 @@ class _Rows:
                 _put_axis(file, self.columns, axis, Stored.of(key.values, (axis,)))
         else:
             lattice = Lattice(keys | {POINT: self._listed(keys, lines)}, count)
-            if "sample" in keys and (lattice.size > _SPARSEST * count or not lattice.counts.all()):
+            if "sample" in keys and (lattice.size > _SPARSEST * count or not lattice.full):
                 return False
             _require_dense(table, lattice)
             self._put_positions(file, lattice, space)
         if not (self.seams and 2 * np.count_nonzero(lattice.counts > 1) < np.count_nonzero(lattice.counts)):
             _require_once(table, lattice, self.lines, [*keys, *lines])
-        absent = None if lattice.counts.all() else lattice.counts.reshape(lattice.shape) == 0
+        absent = None if lattice.full else lattice.counts.reshape(lattice.shape) == 0
         for field in self.fields:
             array, axes = lattice.filled(field.values), (*lattice.axes, *field.axes)
             order = sorted(range(len(axes)), key=lambda i: (axes[i] != "sample", axes[i] != "time"))
@@ -391,7 +394,7 @@ class _Rows:
 
 def _resolutions(lattice: Lattice, lines: dict[str, Key]) -> bool:
     """Whether the gaps are those between runs that each have an even grid of their own on the whole domain."""
-    if "sample" not in lattice.axes or lattice.counts.all():
+    if "sample" not in lattice.axes or lattice.full:
         return False
     for run in lattice.counts.reshape(lattice.shape) > 0:
         run = run.any(0) if "time" in lattice.axes else run

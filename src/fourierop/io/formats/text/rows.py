@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,8 +31,18 @@ def ranked(column: np.ndarray) -> Key:
     return Key(*pd.factorize(column, sort=True))
 
 
-def snapped(column: np.ndarray, size: float) -> Key:
-    """Coordinates that differ only by rounding share a place, as all do that are close beside the domain's `size`."""
+def snapped(column: np.ndarray, size: float, repeats: int = 1) -> Key:
+    """Coordinates that differ only by rounding share a place, as all do that are close beside the domain's `size`.
+
+    It is quicker if the column `repeats` itself, as where all frames list their points in one order.
+    """
+    if (
+        repeats > 1
+        and len(column) % repeats == 0
+        and (column.reshape(repeats, -1) == column[: len(column) // repeats]).all()
+    ):
+        index, values = snapped(column[: len(column) // repeats], size)
+        return Key(np.tile(index.astype(np.int32), repeats), values)
     index, values = ranked(column)
     if np.ptp(values) <= 1e-9 * size:
         return Key(np.zeros_like(index), values[:1])
@@ -49,11 +60,14 @@ def combined(*indices: np.ndarray) -> np.ndarray:
 
 def runs(table: Table, column: int) -> Key:
     """In the table's order, or in that of their labels where the runs' rows are mixed."""
-    index, cells = pd.factorize(table.frame[column], use_na_sentinel=False)
+    cells = np.asarray(table.frame[column])
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))  # of stretches of rows with one label
+    index, cells = pd.factorize(cells[starts], use_na_sentinel=False)
     labels = ["" if pd.isna(cell) else re.sub(r"^'(?=\s*[=+\-@])", "", str(cell).strip()) for cell in cells]
+    labels = [unicodedata.normalize("NFC", label) for label in labels]
     for place, label in enumerate(labels):
         if not label or label.lower() in _SUMMARIES:
-            line = table.frame.index[np.argmax(index == place)]
+            line = table.frame.index[starts[np.argmax(index == place)]]
             raise InputError(f"Line {line} of {table} has the sample {label!r}. Label each row, and drop totals.")
     values = [None if label.isdecimal() else number(label) for label in labels]
     if all(
@@ -61,13 +75,13 @@ def runs(table: Table, column: int) -> Key:
     ):
         labels = [label if value is None else f"{value:.0f}" for label, value in zip(labels, values, strict=True)]
     merged, names = pd.factorize(np.array(labels, object))
-    index = merged[index]
+    index, lengths = merged[index], np.diff(starts, append=len(table.frame))
     if (np.diff(index) >= 0).all():
-        return Key(index, names)
+        return Key(index.repeat(lengths), names)
     numbers = [number(name) for name in names]
     keys: list = numbers if all(isinstance(each, float) for each in numbers) else list(map(natural_order, names))
     order = sorted(range(len(names)), key=keys.__getitem__)
-    return Key(np.argsort(order)[index], names[order])
+    return Key(np.argsort(order)[index].repeat(lengths), names[order])
 
 
 def frames(run: Key | None, time: np.ndarray) -> tuple[dict[str, Key], Stored]:
@@ -122,16 +136,22 @@ class Lattice:
         return np.broadcast_to(1, self.size) if self._in_order else np.bincount(self.places, minlength=self.size)
 
     @cached_property
+    def full(self) -> bool:
+        return bool(self.counts.all())
+
+    @cached_property
     def twice(self) -> np.ndarray:
         """The first rows that share a place."""
-        if self._in_order or self.counts.max() == 1:
+        if (self.size == self.rows and self.full) or self.counts.max() == 1:
             return np.arange(0)
         return np.flatnonzero(self.places == self.places[np.argmax(self.counts[self.places] > 1)])[:2]
 
     def filled(self, values: np.ndarray) -> np.ndarray:
         """The rows' values in place: NaN where there is no row, and the mean where there are several."""
         if not self._in_order:
-            out = np.full((self.size, *values.shape[1:]), np.nan, values.dtype)
+            out = np.empty((self.size, *values.shape[1:]), values.dtype)
+            if not self.full:
+                out.fill(np.nan)
             if len(self.twice):
                 out[self.places] = 0
                 np.add.at(out, self.places, (values.T / self.counts[self.places]).T)
@@ -150,8 +170,9 @@ def forms(array: np.ndarray, axes: tuple[str, ...], absent: np.ndarray | None = 
         start = array[tuple(slice(None if i in along else 1) for i in range(array.ndim))]
         if np.fmin.reduce(start, None) != np.fmax.reduce(start, None) and not np.isnan(start).all():
             continue  # which settles it for most arrays, without a pass over them
-        value = np.fmin.reduce(array, along, keepdims=True)
-        same = (array == value) | np.isnan(value)
+        value = array[tuple(slice(1 if i in along else None) for i in range(array.ndim))]
+        value = np.fmin.reduce(array, along, keepdims=True) if np.isnan(value).any() else value
+        same = (array == value) | np.isnan(value) if np.isnan(value).any() else array == value
         if absent is not None and along != time:
             same |= absent.reshape(absent.shape + (1,) * (array.ndim - absent.ndim))
         if same.all():

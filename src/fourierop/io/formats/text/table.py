@@ -96,5 +96,6 @@ def is_number(cell: str) -> bool:
     """Whether a cell is meant as a number, even if it is spelled in a way that will be refused."""
     text = cell.strip()
     return text.lower() == "nan" or (
-        text not in MISSING and (number(text) is not None or re.fullmatch(r"[-+−]?\d[\d.,]*", text) is not None)
+        text not in MISSING
+        and (number(text) is not None or re.fullmatch(r"[-+−]?\d[\d.,]*[-%]?|\(\d[\d.,]+\)", text) is not None)
     )

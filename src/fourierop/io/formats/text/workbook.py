@@ -24,7 +24,7 @@ def load(path: Path, hints: Hints) -> Contents:
     for name, cells in sheets.items():
         cells = cells.loc[:, (cells != "").any()].replace(r"[\r\n]+", " ", regex=True)
         try:
-            table = delimited.read(path, cells.to_csv(header=False, index=False, lineterminator="\n"), ",")
+            table = delimited.read(path, cells.to_csv(header=False, index=False, lineterminator="\n"))
         except delimited.NoTable:
             continue
         table.format, table.sheet = "Excel", str(name) * (len(sheets) > 1)
@@ -32,6 +32,7 @@ def load(path: Path, hints: Hints) -> Contents:
     if not found:
         raise InputError(f"No sheet of {path} holds a table of numbers. If its cells are formulas, save it in Excel.")
     files = {name: layouts.contents(t, hints, name if len(found) > 1 else path.stem) for name, t in found.items()}
+    files = {name: file for name, file in files.items() if file.arrays or file.labels} or files
     if len(files) == 1:
         return files.popitem()[1]
     for name, file in files.items():
