@@ -116,6 +116,14 @@ def test_a_parameter_takes_its_logarithm_unless_told_otherwise(tiny_fit):
     assert forms_of(tiny_fit(data, transform={"nu": "none"}).operator)["nu"] == "none"
 
 
+def test_a_parameter_sampled_evenly_from_near_zero_keeps_its_scale(tiny_fit):
+    rng = np.random.default_rng(0)
+    angle, load = np.linspace(0.004, 1.5, 40), rng.uniform(1, 2, 40)
+    fields = load[:, None] * abs(np.sin(6 * X - 2 * angle[:, None]))
+    model = tiny_fit(fo.Dataset(LINE, {}, {"u": fields}, params={"angle": angle, "load": load}))
+    assert model.summary["plan"]["transform of angle"]["choice"] == "none"
+
+
 @pytest.mark.parametrize("form", ["log", "positive"])
 def test_dirichlet_values_stay_exact(tiny_fit, form):
     rates, grid = np.linspace(3, 7, 12), fo.Grid(x=fo.Axis(24, boundary="dirichlet"))

@@ -25,7 +25,8 @@ Forms = Mapping[str, str]  # by name: "log", "positive" or "none"
 
 DECADES = {"input": 1.5, "output": 2.0}  # between the 5th and the 99th percentile of the positive values
 # A logarithm stays if the quick fit's error with it is at most this many times that without. An output's also buys
-# its small values, which that error hardly sees, and a parameter's is right unless the fit clearly says otherwise.
+# its small values, which that error hardly sees, and that of a parameter which was sampled by it is right unless the
+# fit clearly says otherwise. One sampled evenly from near zero spans decades by chance, and is judged as an input.
 TOLERATED = {"input": 0.95, "output": 1.25, "parameter": 3.0}
 NEAR, CROWD = 0.01, 0.25  # of the greatest value, and the share of the values that lie so near to zero
 MOST_EXAMPLES, MOST_POINTS, QUANTILES = 256, 1024, 64
@@ -112,7 +113,9 @@ def choose(job: Job, asked: Forms, summary: dict[str, Any], linear_error: Callab
         logs = min(logs, fixed | set(proposed), key=error) if proposed else logs  # they may only help together
         for name in reversed(proposed):
             role, with_it, without = variables[name].role, error(logs | {name}), error(logs - {name})
-            kept = with_it <= TOLERATED[role] * without
+            kept = (
+                with_it <= TOLERATED["input" if role == "parameter" and _even(trial.values[name]) else role] * without
+            )
             verdicts[name] = f"A quick fit misses by {with_it:.2g} with its logarithm, and by {without:.2g} without."
             if (
                 kept
@@ -211,6 +214,12 @@ def _lows(job: Job) -> dict[str, float]:
         if max(lows.values()) < 0:
             break
     return lows
+
+
+def _even(values: Tensor) -> bool:
+    """Whether they fill their range more evenly than their logarithms do."""
+    off = [abs((each.mean() - each.min()) / (each.max() - each.min()) - 0.5) for each in (values, values.log())]
+    return bool(off[0] < off[1])
 
 
 def _decades(values: Tensor) -> float:
