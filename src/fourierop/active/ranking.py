@@ -63,12 +63,14 @@ def rank(
             f"Only {fresh.sum()} of these candidates are distinct and unsolved, not {count}. Ask for fewer."
         )
     survey = _survey(surrogate, candidates)
-    listed, weights = _shortlist(survey.doubts.numpy(), np.flatnonzero(fresh), max(SHORTLIST, count))
+    listed, shares = _shortlist(survey.doubts.numpy(), np.flatnonzero(fresh), max(SHORTLIST, count))
     survey = Survey(*(each[listed] for each in survey))
     if solved is not None:
         known = _survey(surrogate, solved)
+        if known.coordinates.shape[1] != survey.coordinates.shape[1]:  # only one of the two has several frames
+            survey, known = (each._replace(coordinates=each.coordinates[:, :0]) for each in (survey, known))
         survey = Survey(*(torch.cat([each, more[-SHORTLIST:]]) for each, more in zip(survey, known, strict=True)))
-    weights = survey.doubts[: len(listed)] * torch.as_tensor(weights, device="cpu")
+    weights = survey.doubts[: len(listed)] * torch.as_tensor(shares, device="cpu")
     return listed[_greedy(_correlations(surrogate, survey), weights, count)]
 
 

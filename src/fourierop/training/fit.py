@@ -124,7 +124,8 @@ def fit(
                     surrogate = finetuning.start(old, job)
                 else:
                     surrogate, job = initialise(job, copy.deepcopy(model), steps is None, transform)
-            surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, old and old.summary)}
+            earlier = old.summary if old else None
+            surrogate.summary |= described | {"runs": provenance.described(examples, train, valid, earlier)}
         with torch.no_grad():
             open_choice = surrogate.operator.network is not None and (not old or finetuning.chooses_anew(old, job))
             kriging = blend.kriging_for(surrogate, job) if open_choice else None
