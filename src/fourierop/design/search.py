@@ -1,11 +1,12 @@
 """Gradient descent on many designs at once, with an augmented Lagrangian for the constraints."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from fourierop.batch import Batch, outward
 from fourierop.design.goal import Goal
@@ -21,6 +22,7 @@ SCREENED = 16  # random designs for each start
 STIFFNESS, STIFFENING, ASCENT = 10.0, 100.0, 0.1  # the penalty's start and growth, and its multipliers' rate
 NOVELTY = ""  # the name under which it is read beside the outputs
 SLACK = 2e-3  # of a constraint's spread: the search aims this far inside, so that it ends inside
+ADAM: dict[str, Any] = {"beta1": 0.8, "beta2": 0.95, "eps": 1e-12, "weight_decay": 0.0}
 
 
 class Scores(NamedTuple):
@@ -103,7 +105,8 @@ class Search:
         place, best = starts.clone().requires_grad_(), starts.clone()
         least, least_fault = torch.full((2, len(starts)), math.inf, dtype=torch.float64)
         multipliers = torch.zeros(len(starts), len(self._scales))
-        velocity = power = torch.zeros_like(starts)  # Adam's, as torch.optim takes longer to load than a search
+        # Adam's function, as its class takes longer to load than a search.
+        first, second, count = torch.zeros_like(starts), torch.zeros_like(starts), torch.zeros(())
         for step in range(steps + 1):
             cost, limits = self._scores(place)
             limits = (limits - self._allowed) / self._scales
@@ -111,16 +114,18 @@ class Search:
                 raise InputError("The objective does not depend on what varies. Compute it with torch operations.")
             stiffness = STIFFNESS * STIFFENING ** (step / steps)
             pushed = (multipliers + stiffness * (limits + SLACK)).clamp(min=0)
-            (slope,) = torch.autograd.grad((cost / self._scale).sum() + pushed.square().sum() / (2 * stiffness), place)
+            lagrangian = (cost / self._scale).sum() + pushed.square().sum() / (2 * stiffness)
+            (gradient,) = torch.autograd.grad(lagrangian, place)
             with torch.no_grad():
                 fault = limits.clamp(min=0).sum(dim=1)
                 better = cost.isfinite() & ((fault < least_fault) | ((fault == least_fault) & (cost < least)))
                 best[better], least[better], least_fault[better] = place[better], cost[better], fault[better]
                 multipliers = multipliers + ASCENT * (pushed.nan_to_num(0, 0) - multipliers)
-                slope = slope.nan_to_num(0, 0, 0)
-                velocity = velocity.lerp(slope, max(0.2, 1 / (step + 1)))
-                power = power.lerp(slope**2, max(0.05, 1 / (step + 1)))
-                place.sub_(rate * (1 - step / steps) ** 2 * velocity / (power.sqrt() + 1e-12)).clamp_(*self.space.box)
+                gradient, now = gradient.nan_to_num(0, 0, 0), rate * (1 - step / steps) ** 2
+                adamw(
+                    [place], [gradient], [first], [second], [], [count], lr=now, amsgrad=False, maximize=False, **ADAM
+                )
+                place.clamp_(*self.space.box)
         return best, least, least_fault
 
 

@@ -15,6 +15,7 @@ from fourierop.data.scattered import coordinate_names
 from fourierop.errors import InputError
 from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.surrogate import Surrogate
+from fourierop.training.principal import principal
 
 MOST_SHAPES, MOST_RUNS, MOST_VALUES = 128, 2048, 1 << 24
 MARGIN = 0.1  # of a coordinate's range in training
@@ -211,7 +212,8 @@ def _principal(name: str, surrogate: Surrogate, data: Dataset) -> Basis:
     runs = torch.tensor(values.reshape(count, -1).view(np.float64))
     centred = runs - (centre := runs.mean(dim=0))
     sizes = torch.tensor(surrogate.operator.encoder.scales[name].size)  # components may differ in their units
-    scores = _principal_scores((centred.unflatten(1, (-1, len(sizes))) / sizes).flatten(1))
+    scores = principal((centred.unflatten(1, (-1, len(sizes))) / sizes).flatten(1), MOST_SHAPES, 3e-5).scores.flip(1)
+    scores = scores / scores.square().mean(dim=0).sqrt()
     if not scores.shape[1]:
         raise InputError(f"{name!r} is the same in every run, so the model cannot tell what a change in it does.")
     low, high = scores.aminmax(dim=0)
@@ -234,14 +236,6 @@ def _cloud_stencils(name: str, data: Dataset) -> tuple[Tensor, Tensor]:
     count = min(len(points), 1 + NEIGHBOURS * points.shape[1])
     near = KDTree(points).query(points, range(1, count + 1))[1]
     return torch.tensor(kept[near]), torch.tensor(np.linalg.pinv(points[near[:, 1:]] - points[near[:, :1]], 1e-4))
-
-
-def _principal_scores(centred: Tensor) -> Tensor:
-    """(run, component), each of unit variance."""
-    tall = len(centred) > centred.shape[1]
-    squares, vectors = torch.linalg.eigh(centred.T @ centred if tall else centred @ centred.T)
-    kept = ((squares > 1e-9 * squares[-1]) & (squares > 1e-20)).nonzero()[-MOST_SHAPES:, 0]
-    return (centred @ vectors[:, kept] / squares[kept].sqrt() if tall else vectors[:, kept]) * len(centred) ** 0.5
 
 
 def _bounds(name: str, free: Free, trained: list[float], shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from fourierop.batch import Batch, as_tensor, inward
 from fourierop.data.fields import as_field
 from fourierop.errors import InputError, require_choice
+from fourierop.extras import require_extra
 from fourierop.files import PathLike, writing
 from fourierop.grid import Grid
 from fourierop.mesh.geometry import feature_count
@@ -159,8 +159,7 @@ def to_onnx(surrogate: Surrogate, path: PathLike, grid: Grid | None = None, *, f
     A stepper takes the frames of each schedule that one pass reads. A causal model takes whole schedules, of `frames`
     frames or as many as in training. A model on meshes takes any number of points, and `mesh_inputs` gives them.
     """
-    if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError("Export needs the packages onnx and onnxscript: pip install 'fourierop[onnx]'.")
+    require_extra("onnx", "Export", "onnx", "onnxscript")
     graph = Graph(surrogate, grid, frames)
     if sum(tensor.nbytes for tensor in graph.state_dict().values()) > LARGEST:
         raise InputError("An ONNX file holds at most 2 GB of weights. Train with a smaller width or fewer modes.")

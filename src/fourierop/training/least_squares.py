@@ -140,7 +140,7 @@ class Regression:
         form = next(form for form in self.forms if not form["dense"])
         part = self._part(form | {"position": True, "power": 1.0}, 0, channels=0)
         even = self.train._replace(sizes=torch.ones_like(self.train.sizes))
-        part.weight.copy_(solve(*self._normal_equations(part, even), RIDGES[-1]))
+        part.weight.copy_(solve(*normal_equations(part, even, self.grid), RIDGES[-1]))
         return part
 
     def diagonal(self, position: bool, degree: int) -> LinearPart:
@@ -176,7 +176,7 @@ class Regression:
                     least, choice = error, (form, degree, ridge)
         assert choice is not None
         part = self._part(*choice[:2])
-        part.weight.copy_(solve(*self._normal_equations(part, self.train), choice[2]))
+        part.weight.copy_(solve(*normal_equations(part, self.train, self.grid), choice[2]))
         part.settings["regridded"] = self._needs_own_points(part)
         self.ridges[part] = choice[2]
         return part, self.valid.error(part(self.valid.fields, self.valid.units, self.grid))
@@ -197,7 +197,7 @@ class Regression:
     def refit(self, part: LinearPart, data: Sample) -> LinearPart:
         """A part that `best` gave, with the same form and ridge, fitted to other rows."""
         other = copy.deepcopy(part).cpu()
-        other.weight.copy_(solve(*self._normal_equations(other, data), self.ridges[part]))
+        other.weight.copy_(solve(*normal_equations(other, data, self.grid), self.ridges[part]))
         return other
 
     def _needs_own_points(self, part: LinearPart) -> bool:
@@ -265,12 +265,15 @@ class Regression:
 
     def _judge(self, part: LinearPart) -> Callable[[int, float], float]:
         """The score of a fit of the part's first `n` unknowns with a ridge."""
-        gram, moments = self._normal_equations(part, self.train)
+        gram, moments = normal_equations(part, self.train, self.grid)
         plan = part.modes.on(self.grid, self.valid.fields)
         design, trials = part.design(plan, self.valid.fields, self.valid.units), []
         degrees = torch.tensor(part.degrees).repeat_interleave(part.inputs, dim=0)
         for hidden in self.hidden:
-            less, few = self._normal_equations(part, self.train.rows(hidden.rows)), self.train.rows(hidden.rows[:32])
+            less, few = (
+                normal_equations(part, self.train.rows(hidden.rows), self.grid),
+                self.train.rows(hidden.rows[:32]),
+            )
             edge = few.units.index_fill(1, torch.tensor(hidden.scalar), hidden.edge)
             designs = [part.design(plan, few.fields, units) for units in (few.units, edge)]
             trials.append((gram - less[0], moments - less[1], degrees[:, hidden.scalar] < hidden.levels, few, designs))
@@ -290,17 +293,19 @@ class Regression:
 
         return score
 
-    def _normal_equations(self, part: LinearPart, data: Sample) -> tuple[Tensor, Tensor]:
-        wavevectors, unknowns, outputs = part.weight.shape
-        gram, moments = (torch.zeros(wavevectors, unknowns, n, dtype=torch.float64) for n in (unknowns, outputs))
-        plan = part.modes.on(self.grid, gram)
-        for rows in torch.arange(len(data.sizes)).split(max(16, (1 << 21) // (wavevectors * unknowns))):
-            piece = data.rows(rows)
-            weights = piece.sizes.reciprocal().repeat(part.pairing.parts)[:, None]
-            design = part.design(plan, piece.fields.double(), piece.units) * weights
-            gram.baddbmm_(design.mT, design)
-            moments.baddbmm_(design.mT, part.amplitudes(plan, piece.targets.double()).flatten(1, 2) * weights)
-        return gram, moments
+
+def normal_equations(part: LinearPart, data: Sample, grid: Grid) -> tuple[Tensor, Tensor]:
+    """For each wavevector, with errors relative to each sample's size."""
+    wavevectors, unknowns, outputs = part.weight.shape
+    gram, moments = (torch.zeros(wavevectors, unknowns, n, dtype=torch.float64) for n in (unknowns, outputs))
+    plan = part.modes.on(grid, gram)
+    for rows in torch.arange(len(data.sizes)).split(max(16, (1 << 21) // (wavevectors * unknowns))):
+        piece = data.rows(rows)
+        weights = piece.sizes.reciprocal().repeat(part.pairing.parts)[:, None]
+        design = part.design(plan, piece.fields.double(), piece.units) * weights
+        gram.baddbmm_(design.mT, design)
+        moments.baddbmm_(design.mT, part.amplitudes(plan, piece.targets.double()).flatten(1, 2) * weights)
+    return gram, moments
 
 
 def _score(on_levels: float, hidden: float) -> float:

@@ -10,7 +10,7 @@ from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
 from fourierop.surrogate.spread import DRAWS, Laplace, features, gains
 from fourierop.training.examples import Examples
-from fourierop.training.least_squares import Sample, sample
+from fourierop.training.least_squares import Sample, normal_equations, sample
 
 MOST_POINTS = 1 << 20  # of all the examples that the last layer's curvature is summed over
 # The priors' precision, relative to the data's largest. They set the spread in directions that no run has tried.
@@ -48,13 +48,8 @@ def _curvature(operator: Operator, examples: Examples, train: np.ndarray) -> Ten
 
 def _linear(spread: Laplace, part: LinearPart, train: Sample, left: Sample, examples: Examples) -> None:
     """Errors are relative to each sample's size, as in the fit."""
-    wavevectors, unknowns, _ = part.weight.shape
-    gram = torch.zeros(wavevectors, unknowns, unknowns, dtype=torch.float64)
+    gram = normal_equations(part, train, examples.grid)[0]
     plan, rng = part.modes.on(examples.grid, gram), torch.Generator().manual_seed(0)
-    for rows in torch.arange(len(train.sizes)).split(max(16, (1 << 21) // (wavevectors * unknowns))):
-        fields, units, _, sizes, *_ = train.rows(rows)
-        design = part.design(plan, fields.double(), units) / sizes.repeat(part.pairing.parts)[:, None]
-        gram.baddbmm_(design.mT, design)
     spread.probes.copy_(_root(gram, LINEAR_PRIOR) @ torch.randn(spread.probes.shape, generator=rng).double())
     misses = part.amplitudes(plan, left.targets.double()) / left.sizes[:, None]
     mixes = torch.randn(DRAWS, len(left.sizes), generator=rng).double() / len(left.sizes) ** 0.5
