@@ -60,6 +60,14 @@ def test_comsol_sweeps_give_times_and_parameters(path):
     assert (data.params["k"].tolist(), data.schema.units["k"]) == ([3, 1e-5], "W")
 
 
+def test_a_sweep_on_a_free_mesh_is_a_cloud(noise):
+    x, y = noise(2, 40)
+    columns = {f"T (K) @ t={t:g}, k={k}": k * t * x for k in (1, 2) for t in T}
+    data = fo.read(comsol("d.txt", {"x": x, "y": y} | columns, 2), trajectory="T", params="k")
+    assert_allclose(data.grid.points, np.c_[x, y], rtol=1e-6)
+    assert_allclose(np.stack(data.outputs["T"]), np.multiply.outer([1, 2], np.outer(T, x)), rtol=1e-6)
+
+
 def test_comsol_complex_values():
     columns = {f"p (Pa) @ freq={f}": np.exp(1j * f * X) for f in (1, 2, 3)}
     data = fo.read(comsol("d.csv", {"x": X} | columns, 1), outputs="p", params="freq")

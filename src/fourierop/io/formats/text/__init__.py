@@ -1,7 +1,7 @@
 """Tables, in text files and workbooks.
 
-`delimited` and `workbook` find the table, `headings` and `columns` say what each column is, and `layouts` makes arrays
-of them, with `rows` saying where each row belongs. `abaqus`, `openfoam` and `tecplot` read those programs' own
+`delimited` and `workbook` find the table, `headings` and `columns` say what each column is, and `layouts`
+and `points` make arrays of them, with `rows` saying where each row belongs. `abaqus`, `openfoam` and `tecplot` read those programs' own
 formats.
 """
 
@@ -11,7 +11,7 @@ from fourierop.io.formats.text import abaqus, comsol, delimited, layouts, openfo
 from fourierop.io.stored import STREAM_INSTEAD, Contents, Hints
 from fourierop.memory import require_memory
 
-_BYTES_IN_MEMORY = 6  # for each byte of the file
+_BYTES_IN_MEMORY = 10  # for each byte of the file, with short cells in no order; 2 is usual
 
 
 def load(path: Path, hints: Hints) -> Contents:

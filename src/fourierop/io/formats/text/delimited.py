@@ -262,13 +262,23 @@ def _parsed(stream: TextIO, options: dict) -> pd.DataFrame:
 def _in_one_block(opener: Opener, form: _Form) -> pd.DataFrame | None:
     """A wide table of plain numbers and labels, or None. pandas spends longer on each column than on its cells."""
     labels: dict[int, list[str]] = {i: [] for i in [*_label_columns(form), *[0] * form.labelled]}
-    converters = {i: lambda cell, cells=cells: cells.append(cell) or 0 for i, cells in labels.items()}
+    lines: list[int] = []
+
+    def label(column: int, cell: str) -> float:
+        labels[column].append(cell)
+        return 0
+
+    def rows(stream: TextIO) -> Iterator[str]:
+        for n, line in enumerate(stream, 1):
+            if n >= form.data[0].line and line.strip():
+                lines.append(n)
+                yield line
+
+    converters: dict = {i: partial(label, i) for i in labels}
     with opener() as stream:
-        lines: list[int] = []
-        rows = (lines.append(n) or line for n, line in enumerate(stream, 1) if n >= form.data[0].line and line.strip())
         try:
             values = np.loadtxt(
-                rows,
+                rows(stream),
                 delimiter=form.separator.strip(" ") or None,
                 comments=None,
                 quotechar='"',

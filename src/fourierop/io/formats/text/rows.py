@@ -23,7 +23,7 @@ _SUMMARIES = {"total", "totals", "sum", "mean", "average", "min", "max"}
 class Key(NamedTuple):
     """Each row's place along one axis, and the value at each place."""
 
-    index: np.ndarray
+    place: np.ndarray
     values: np.ndarray
 
 
@@ -87,8 +87,8 @@ def runs(table: Table, column: int) -> Key:
 def frames(run: Key | None, time: np.ndarray) -> tuple[dict[str, Key], Stored]:
     """The time axis, unless each run has a single time, and the times, which may be each run's own."""
     shared = ranked(time)
-    owner = run.index if run else np.zeros(len(time), np.int64)
-    place, pairs = ranked(owner * len(shared.values) + shared.index)
+    owner = run.place if run else np.zeros(len(time), np.int64)
+    place, pairs = ranked(owner * len(shared.values) + shared.place)
     counts = np.bincount(pairs // len(shared.values))
     if counts.min() == counts.max():
         times = shared.values[pairs % len(shared.values)].reshape(len(counts), -1)
@@ -123,7 +123,7 @@ class Lattice:
         places = np.zeros(self.rows, np.int64)
         for key in self.keys.values():
             places *= len(key.values)
-            places += key.index
+            places += key.place
         return places
 
     @cached_property
