@@ -1,8 +1,8 @@
 """Tables, in text files and workbooks.
 
 `delimited` and `workbook` find the table, `headings` and `columns` say what each column is, and `layouts`
-and `points` make arrays of them, with `rows` saying where each row belongs. `abaqus`, `openfoam` and `tecplot` read those programs' own
-formats.
+and `points` make arrays of them, with `rows` saying where each row belongs.
+`abaqus`, `openfoam` and `tecplot` read those programs' own formats.
 """
 
 from pathlib import Path
