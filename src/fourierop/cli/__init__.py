@@ -21,6 +21,7 @@ from fourierop.cli import (
     rank,
     rollout,
     train,
+    view,
 )
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 
@@ -41,6 +42,7 @@ for command in (
     evaluate.evaluate,
     predict.predict,
     rollout.rollout,
+    view.view,
     export.export,
     calibrate.calibrate,
     explore.explore,
