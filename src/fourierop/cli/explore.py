@@ -44,6 +44,7 @@ def explore(
     walls: options.Walls = None,
     symmetries: options.Symmetries = None,
     rename: options.Rename = None,
+    columns: options.Columns = None,
     method: Annotated[str, typer.Option(help="Where the model's doubt comes from: ensemble or laplace.")] = "ensemble",
     seconds: options.Seconds = None,
     steps: options.Steps = None,
