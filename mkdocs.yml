@@ -11,24 +11,29 @@ markdown_extensions:
   - toc: {permalink: true}
 nav:
   - index.md
-  - how-it-works.md
-  - Labs: labs.md
-  - Using it:
-      - Your own data: data.md
-      - Solver exports: exports.md
-      - Meshes: meshes.md
-      - boundaries.md
-      - training.md
-      - validation.md
-      - defaults.md
-      - evaluation.md
-      - prediction.md
-      - stepping.md
-      - physics.md
-      - models.md
-  - Decisions:
+  - Guides:
+      - grids.md
       - studies.md
+      - meshes.md
+      - stepping.md
+  - Learn:
+      - how-it-works.md
+      - Labs: labs.md
+  - Data:
+      - data.md
+      - exports.md
+      - boundaries.md
+  - Train:
+      - training.md
+      - defaults.md
+      - models.md
+      - physics.md
+  - Judge:
+      - validation.md
+      - evaluation.md
       - uncertainty.md
+  - Use:
+      - prediction.md
       - active.md
       - design.md
   - Benchmarks:
