@@ -192,7 +192,8 @@ def _split(
     if count < least:
         raise InputError(
             f"These bands need at least {least} runs{' new to the model' * bool(old)}, {held} of them for "
-            f"calibration, and there are {count}. Solve more runs, or ask for a lower interval."
+            f"calibration, and there are {count}{', as near copies count once' * (runs.max() + 1 < data.samples)}. "
+            "Solve more runs, or ask for a lower interval."
         )
     out = np.isin(runs, np.random.default_rng([abs(int(seed)), 7]).permutation(free)[:held])
     rest, aside = (subset(data, np.flatnonzero(rows)) for rows in (~out, out))
