@@ -60,7 +60,7 @@ def call(address: Value) -> None:
 
 @_native
 def execute(code: Value, rows: Value, inner: Value, *starts: Value) -> None:
-    print("Compiling fourierop's kernels for this processor. This is done once, in about 15 s.", file=sys.stderr)
+    print("Compiling fourierop's kernels for this processor. This takes a few seconds, once.", file=sys.stderr)
     builder = code.builder
     places = [e.OPERANDS + n * e.OPERAND for n in range(len(starts))]
     matrices = [

@@ -46,7 +46,9 @@ def product(it: Instruction) -> None:
                 with whole_vectors:
                     count = (columns + (lanes - 1)) // lanes
                     border = (count.like(3) - count % 3) % 3 * (2 * lanes)  # pairs, until threes make up the rest
-                    for vectors, start, stop in [(2, columns.like(0), border), (3, border, columns)] * (period <= lanes):
+                    for vectors, start, stop in [(2, columns.like(0), border), (3, border, columns)] * (
+                        period <= lanes
+                    ):
                         with loop(start, stop, vectors * lanes) as first:
                             # The last vector moves back to end with the row, and so computes some columns twice.
                             firsts = [first + n * lanes for n in range(vectors)]

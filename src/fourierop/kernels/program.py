@@ -7,7 +7,8 @@ views of stand-ins, whose values are never touched: NumPy does the slicing, and 
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +86,13 @@ class Program:
         self.phases += 1
         return Phase(self, loops, points, min(tile, points))
 
+    @contextmanager
+    def at_start(self) -> Iterator[None]:
+        """Phases written within this come before all the others."""
+        later, self.code = self.code, array("q")
+        yield
+        self.code += later
+
     def run(self, memory: np.ndarray, tensors: Sequence[Tensor]) -> None:
         layout = self.layout
         if memory.nbytes < 4 * layout.size or [each.shape for each in tensors] != self.shapes:
@@ -145,7 +153,10 @@ class Phase:
     def _elementwise(self, operation: int, out: View, *others: View | None, whole: int = 4) -> None:
         views, (rows, columns) = [out, *others], out.shape[-2:]
         for view in views[:whole]:
-            _require(view is None or (view.shape[-2] >= min(rows, self.tile) and view[(0,) * (view.ndim - 2)].flags.c_contiguous))
+            _require(
+                view is None
+                or (view.shape[-2] >= min(rows, self.tile) and view[(0,) * (view.ndim - 2)].flags.c_contiguous)
+            )
             _require(view is None or self.points > 1 or view.shape[-2] == rows)
         operands = [(view, "rc" if n < whole else "r-") for n, view in enumerate(views)]
         self._write(operation, rows, 1, columns, operands)
@@ -179,7 +190,8 @@ class Phase:
         words = [operation, rows, inner, columns, period, tiled]
         for view, letters in operands:
             if view is None:
-                words += [0] * e.OPERAND
+                # At the null address, with the steps of `out`, which a sum over the points adds to after its first tile.
+                words += [0] * e.ROW_STEP + words[e.OPERANDS + e.ROW_STEP :][:2] + [0] * e.MOST_LOOPS
                 continue
             home = self.layout.homes[id(view if view.base is None else view.base)]  # a copy has none
             shape = (1,) * (len(self.loops) + 2 - view.ndim) + view.shape

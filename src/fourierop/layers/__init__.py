@@ -1,1 +1,1 @@
-"""The pieces of a network: transforms, spectral mixing, conditioning and the blocked CPU path."""
+"""The pieces of a network: transforms, spectral mixing, conditioning and the loop over layers."""

@@ -23,12 +23,11 @@ class Steering(NamedTuple):
     scale: Tensor | None = None  # (batch, in)
     shift: Tensor | None = None  # (batch, out)
 
-    def affine(self, weight: Tensor, bias: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-        """The pointwise weight and bias for each of a sample's rows: cheaper than scaling the fields themselves."""
+    def affine(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """The pointwise weight and bias for each sample: cheaper than scaling the fields themselves."""
         if self.scale is None or self.shift is None:
             return weight, bias
-        weight, bias = weight * self.scale.unsqueeze(1), (bias + self.shift).unsqueeze(1)
-        return (weight, bias) if rows == 1 else (weight.repeat_interleave(rows, 0), bias.repeat_interleave(rows, 0))
+        return weight * self.scale.unsqueeze(1), (bias + self.shift).unsqueeze(1)
 
 
 class Conditioner(nn.Module):

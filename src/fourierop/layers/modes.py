@@ -16,7 +16,7 @@ from fourierop.bases.fourier import padded
 from fourierop.errors import InputError, require_choice
 from fourierop.grid import Axis, Grid
 from fourierop.layers.constants import constant
-from fourierop.layers.transforms import Analysis, InTurns, Map, Matrix, Synthesis, matrix, transforms
+from fourierop.layers.transforms import FFT, InTurns, Map, Matrix, matrix, transforms
 
 T = TypeVar("T")
 
@@ -90,10 +90,7 @@ class Plan:
 
     def __init__(self, analyses: Sequence[Map], syntheses: Sequence[Map], shape: tuple[int, ...]) -> None:
         self.analyses, self.syntheses, self.shape = analyses, syntheses, shape
-        self.trailing = [(analyses[-1], syntheses[-1])]  # item n transforms all axes but the first n, as one
-        for analysis, synthesis in zip(analyses[-2::-1], syntheses[-2::-1], strict=True):
-            inner = self.trailing[0]
-            self.trailing.insert(0, (Analysis(analysis, inner[0]), Synthesis(synthesis, inner[1])))
+        self.by_matrices = not any(isinstance(each, FFT) for each in analyses)
 
     def padded(self, values: Tensor) -> Tensor:
         """Add the margins, as zeros."""
@@ -103,14 +100,13 @@ class Plan:
     def cropped(self, values: Tensor, points: Sequence[int]) -> Tensor:
         return values if self.shape == tuple(points) else values[(slice(None), *map(slice, points))]
 
-    def analyse(self, values: Tensor, axes: int | None = None) -> Tensor:
-        """Transform the first `axes` axes, or all."""
-        for dim, analysis in enumerate(self.analyses[:axes], 1):
+    def analyse(self, values: Tensor) -> Tensor:
+        for dim, analysis in reversed(list(enumerate(self.analyses, 1))):
             values = analysis.along(values, dim)
         return values
 
-    def synthesise(self, coefficients: Tensor, axes: int | None = None) -> Tensor:
-        for dim, synthesis in reversed(list(enumerate(self.syntheses[:axes], 1))):
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        for dim, synthesis in enumerate(self.syntheses, 1):
             coefficients = synthesis.along(coefficients, dim)
         return coefficients
 
@@ -175,10 +171,10 @@ def _signs_of_parts() -> np.ndarray:
 
 
 def _recombination(pairs: int, inverse: bool, like: Tensor) -> Tensor:
-    return constant(like, _signs_from_products, pairs, inverse)
+    return constant(like, signs_from_products, pairs, inverse)
 
 
-def _signs_from_products(pairs: int, inverse: bool) -> np.ndarray:
+def signs_from_products(pairs: int, inverse: bool) -> np.ndarray:
     """cos(a ± b) and sin(a ± b) from the four products, and likewise for more axes."""
     rows = []
     for signs in itertools.product((1, -1), repeat=pairs - 1):

@@ -16,11 +16,14 @@ class SpectralWeights(nn.Module):
         self.weight = nn.Parameter(deviation * torch.randn(shape))
         self.imaginary = nn.Parameter(deviation * torch.randn(shape)) if pairing.parts == 2 else None
 
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (self.weight,) if (imaginary := self.imaginary) is None else (self.weight, imaginary)
+
     def forward(self, amplitudes: Tensor) -> Tensor:
         return mix(amplitudes, self.weight, self.imaginary)
 
 
-def mix(amplitudes: Tensor, real: Tensor, imaginary: Tensor | None) -> Tensor:
+def mix(amplitudes: Tensor, real: Tensor, imaginary: Tensor | None = None) -> Tensor:
     """Multiply (wavevector, part, batch, in) by each wavevector's complex matrix."""
     wavevectors, parts, _, channels = amplitudes.shape
     amplitudes = amplitudes.contiguous()
@@ -31,8 +34,10 @@ def mix(amplitudes: Tensor, real: Tensor, imaginary: Tensor | None) -> Tensor:
     return mixed.view(wavevectors, parts, -1, real.shape[-1])
 
 
-def gate(amplitudes: Tensor, factors: Tensor) -> Tensor:
+def gate(amplitudes: Tensor, factors: Tensor | None) -> Tensor:
     """Scale each sample's wavevectors by factors (wavevector, part, batch, 1); a complex one shifts the wave too."""
+    if factors is None:
+        return amplitudes
     if factors.shape[1] == 1:
         return amplitudes * factors
     real, imaginary = factors.chunk(2, dim=1)

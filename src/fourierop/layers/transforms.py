@@ -24,15 +24,6 @@ class Map(ABC):
     @abstractmethod
     def __call__(self, values: Tensor) -> Tensor: ...
 
-    @abstractmethod
-    def adjoint(self) -> "Map": ...
-
-    def add_to(self, total: Tensor, values: Tensor) -> None:
-        total.add_(self(values))
-
-    def write_to(self, out: Tensor, values: Tensor) -> None:
-        out.copy_(self(values))
-
     def along(self, values: Tensor, dim: int) -> Tensor:
         """Apply the map to any dimension after the first."""
         shape = values.shape
@@ -53,15 +44,6 @@ class Matrix(Map):
         # Expanded, since `@` would copy the values into another order to make one large product.
         return torch.bmm(self.matrix.expand(values.shape[0], -1, -1), values)
 
-    def adjoint(self) -> "Matrix":
-        return Matrix(self.matrix.T)
-
-    def add_to(self, total: Tensor, values: Tensor) -> None:
-        total.baddbmm_(self.matrix.expand(values.shape[0], -1, -1), values)
-
-    def write_to(self, out: Tensor, values: Tensor) -> None:
-        torch.bmm(self.matrix.expand(values.shape[0], -1, -1), values, out=out)
-
 
 class FFT(Map):
     """`gain` times the sums against cos 2πkx and sin 2πkx on the points i/n, or the adjoint of that."""
@@ -78,9 +60,6 @@ class FFT(Map):
         cosines, sines = self.gain * constant(values, _inverse_gains, self.points, modes)
         amplitudes = torch.complex(values[:, :modes] * cosines, values[:, modes:] * sines)
         return torch.fft.irfft(amplitudes, self.points, dim=1, norm="forward")
-
-    def adjoint(self) -> "FFT":
-        return FFT(self.points, self.gain, not self.to_points)
 
 
 class InTurns(Map):
@@ -104,58 +83,9 @@ class InTurns(Map):
     def _spread(self, values: Tensor) -> Tensor:
         return (values[:, None] * self._takes(values)).flatten(1, 2)
 
-    def adjoint(self) -> "InTurns":
-        return InTurns(self.both.adjoint(), self.turn, not self.to_points)
-
-    def add_to(self, total: Tensor, values: Tensor) -> None:
-        if self.to_points:
-            return self.both.add_to(total, self._spread(values))
-        return super().add_to(total, values)
-
 
 def _turns(channels: int, turn: int) -> np.ndarray:
     return np.arange(channels) // turn % 2 == np.arange(2)[:, None, None]
-
-
-class Product(Map):
-    """The maps of two axes, on a dimension that runs over both.
-
-    The inner axis is the one that meets the grid's values: even one sample then has many lines for threads to share.
-    """
-
-    def __init__(self, outer: Map, inner: Map) -> None:
-        self.outer, self.inner = outer, inner
-        self.lengths = (outer.lengths[0] * inner.lengths[0], outer.lengths[1] * inner.lengths[1])
-
-
-class Analysis(Product):
-    def __call__(self, values: Tensor) -> Tensor:
-        return self.outer(self._halfway(values)).reshape(-1, self.lengths[1], values.shape[2])
-
-    def _halfway(self, values: Tensor) -> Tensor:
-        (points, modes), channels = self.inner.lengths, values.shape[2]
-        return self.inner(values.reshape(-1, points, channels)).reshape(-1, self.outer.lengths[0], modes * channels)
-
-    def adjoint(self) -> "Synthesis":
-        return Synthesis(self.outer.adjoint(), self.inner.adjoint())
-
-    def write_to(self, out: Tensor, values: Tensor) -> None:
-        self.outer.write_to(out.view(len(out), self.outer.lengths[1], -1), self._halfway(values))
-
-
-class Synthesis(Product):
-    def __call__(self, values: Tensor) -> Tensor:
-        return self.inner(self._halfway(values)).reshape(-1, self.lengths[1], values.shape[2])
-
-    def _halfway(self, values: Tensor) -> Tensor:
-        modes, channels = self.inner.lengths[0], values.shape[2]
-        return self.outer(values.reshape(-1, self.outer.lengths[0], modes * channels)).reshape(-1, modes, channels)
-
-    def adjoint(self) -> Analysis:
-        return Analysis(self.outer.adjoint(), self.inner.adjoint())
-
-    def add_to(self, total: Tensor, values: Tensor) -> None:
-        self.inner.add_to(total.view(-1, self.inner.lengths[1], total.shape[2]), self._halfway(values))
 
 
 def transforms(basis: Basis, axis: Axis, modes: int, like: Tensor) -> tuple[Map, Map]:

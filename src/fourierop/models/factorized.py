@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from fourierop.layers.modes import Pairing
 from fourierop.layers.spectral import SpectralWeights
-from fourierop.models.fno import FNO
+from fourierop.models.spectral import Spectral
 
 
 class AxisWeights(nn.Module):
@@ -36,8 +36,10 @@ class AxisWeights(nn.Module):
         return values.reshape(amplitudes.shape) - amplitudes
 
 
-class FactorizedFNO(FNO):
+class FactorizedFNO(Spectral):
     """An `FNO` whose spectral weights grow with the sum of the axes' modes, not with their product."""
 
     kind = "factorized"
-    weights = AxisWeights
+
+    def assemble(self, width: int) -> None:
+        self.build(self.pairing, lambda: AxisWeights(self.pairing, width))

@@ -13,13 +13,13 @@ from torch.nn import functional
 from fourierop.data.scattered import COORDINATES, coordinate_names
 from fourierop.errors import InputError
 from fourierop.grid import Grid
-from fourierop.layers.conditioning import Steering
 from fourierop.layers.constants import constant
 from fourierop.layers.modes import Pairing, each_axis
 from fourierop.layers.spectral import SpectralWeights, gate
+from fourierop.layers.stack import Layer
 from fourierop.layers.volumes import volumes
 from fourierop.models.network import Seen
-from fourierop.models.skeleton import Skeleton, dense
+from fourierop.models.skeleton import Skeleton, dense, with_ones
 
 MODES = {1: 32, 2: 6, 3: 4, 4: 3}  # on each axis, by the number of axes
 POINTS_A_CELL = 8  # of the lattice that measures the density of scattered points
@@ -120,12 +120,11 @@ class KernelOperator(Skeleton):
         synthesis, analysis = self.factors(places, x)
         analysis = (analysis * weights).mT
 
-        def integral(layer: int, v: Tensor, steer: Steering) -> Tensor:
-            amplitudes = (analysis @ v).transpose(0, 1)[:, None]
-            amplitudes = amplitudes if steer.modes is None else gate(amplitudes, steer.modes)
-            return synthesis @ self.spectral[layer](amplitudes)[:, 0].transpose(0, 1)
+        def integral(layer: Layer, v: Tensor) -> Tensor:
+            amplitudes = gate(layer.lifted(analysis @ v).transpose(0, 1)[:, None], layer.factors)
+            return synthesis @ self.spectral[layer.number](amplitudes)[:, 0].transpose(0, 1)
 
-        return self.stack(x, scalars, integral).unflatten(1, shape)
+        return self.stack(scalars, x)(with_ones(x), integral).unflatten(1, shape)
 
 
 def _places(grid: Grid, points: tuple[int, ...]) -> np.ndarray:

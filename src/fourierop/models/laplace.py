@@ -11,10 +11,10 @@ from torch import Tensor
 from fourierop.errors import InputError
 from fourierop.grid import Axis, Grid
 from fourierop.layers.causal import Poles, propagators
-from fourierop.layers.conditioning import Steering
 from fourierop.layers.modes import Pairing, each_axis
+from fourierop.layers.stack import Layer
 from fourierop.models.network import Seen
-from fourierop.models.skeleton import Skeleton
+from fourierop.models.skeleton import Skeleton, with_ones
 from fourierop.physics.stencils import evaluate
 
 
@@ -79,11 +79,11 @@ class LaplaceOperator(Skeleton):
         # On even points the matrices are small, and one pass makes them for all layers. On others, memory comes first.
         shared = [level.chunk(len(poles)) for level in propagators(torch.cat(poles, dim=1), axis)] if axis.even else []
 
-        def integral(layer: int, v: Tensor, steer: Steering) -> Tensor:
-            levels = [each[layer] for each in shared] or propagators(poles[layer], axis)
-            return self.spectral[layer](v, axis, levels, steer.modes)
+        def integral(layer: Layer, v: Tensor) -> Tensor:
+            levels = [each[layer.number] for each in shared] or propagators(poles[layer.number], axis)
+            return self.spectral[layer.number](layer.lifted(v), axis, levels, layer.factors)
 
-        return self.stack(x, scalars, integral)
+        return self.stack(scalars, x)(with_ones(x), integral)
 
     def _layers(self) -> list[Poles]:
         return [layer for layer in self.spectral if isinstance(layer, Poles)]

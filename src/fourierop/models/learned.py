@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from fourierop.errors import InputError
 from fourierop.grid import Axis
 from fourierop.layers.modes import Modes, Pairing
+from fourierop.layers.spectral import SpectralWeights
 from fourierop.layers.transforms import Matrix
-from fourierop.models.fno import FNO
 from fourierop.models.network import Seen
+from fourierop.models.spectral import Spectral
 
 FIXED_FOR_EACH = 1.5  # fixed functions for each learned one, as far as the grid carries them
 INPUTS_SHARE = 0.1  # of the outputs' weight in the first basis: theirs is the spectrum with the clearer gaps
@@ -42,7 +43,7 @@ class LearnedPairing(Pairing, nn.Module):
         return coefficients
 
 
-class LearnedBasisFNO(FNO):
+class LearnedBasisFNO(Spectral):
     """An `FNO` whose `modes` functions on each axis are learned, as combinations of more functions of `basis`.
 
     They are functions of the coordinate, and so hold on any grid. An axis with the Fourier basis keeps that.
@@ -56,15 +57,17 @@ class LearnedBasisFNO(FNO):
     def basis_for(cls, axis: Axis) -> str:
         return "fourier" if axis.periodic else "blend"
 
-    def arranged(self, kept: Modes) -> tuple[Modes, Pairing]:
+    def assemble(self, width: int) -> None:
+        kept = self.modes
         if kept.classes > 1:
             raise InputError(f"The model {self.kind!r} needs one basis for all channels: choose 'blend', not 'mixed'.")
         counts = [
             count if basis.paired else max(count, min(limit, int(FIXED_FOR_EACH * count)))
             for basis, count, limit in zip(kept.bases, kept.counts, kept.limits(self.grid), strict=True)
         ]
-        fixed = Modes(self.settings["basis"], counts, kept.padding)
-        return fixed, LearnedPairing(fixed, kept.counts)
+        self.modes = Modes(self.settings["basis"], counts, kept.padding)
+        self.pairing = LearnedPairing(self.modes, kept.counts)
+        self.build(self.pairing, lambda: SpectralWeights(self.pairing, width))
 
     @torch.no_grad()
     def start_from(self, seen: Seen) -> None:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from fourierop.grid import Grid
 from fourierop.layers.conditioning import Conditioner, Steering
 from fourierop.layers.modes import Pairing
-from fourierop.layers.products import linear
+from fourierop.layers.stack import Layer, Stack
 from fourierop.models.network import Network, Seen
 
 
@@ -41,24 +41,29 @@ class Skeleton(Network):
         channels = [(width if layer else self.in_channels + 1, width) for layer in range(depth)]
         self.conditioner = Conditioner(self.scalars, pairing, channels) if self.scalars else None
 
-    def steering(self, scalars: Tensor | None, like: Tensor) -> list[Steering]:
-        return self.conditioner(scalars, like) if self.conditioner else [Steering()] * len(self.spectral)
+    def mixing(self) -> list[tuple[Tensor, ...]]:
+        """Each layer's weights of K, where the kernels are to read them."""
+        return [()] * len(self.spectral)
 
-    def folded(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The input with a channel of ones, and the lift as one matrix on that, for the first layer to absorb."""
-        return functional.pad(x, (0, 1), value=1.0), torch.cat([self.lift.weight, self.lift.bias[:, None]], 1)
-
-    def stack(self, x: Tensor, scalars: Tensor | None, integral: Callable[[int, Tensor, Steering], Tensor]) -> Tensor:
-        """Run (batch, point, channel) through the network, where `integral(layer, v, steering)` is K v."""
-        dtype = x.dtype
-        v, lift = self.folded(x)
-        for layer, (pointwise, steer) in enumerate(zip(self.pointwise, self.steering(scalars, x), strict=True)):
+    def stack(self, scalars: Tensor | None, like: Tensor) -> Stack:
+        """The weights for a batch, in the dtype of `like`. The stack takes its input `with_ones`."""
+        dtype, conditioner, lifting = like.dtype, self.conditioner, self.lift
+        lift = torch.cat([lifting.weight, lifting.bias[:, None]], 1)
+        steering = conditioner(scalars, like) if conditioner else [Steering()] * len(self.spectral)
+        layers: list[Layer] = []
+        for pointwise, steer, mixing in zip(self.pointwise, steering, self.mixing(), strict=True):
             assert isinstance(pointwise, nn.Linear)
-            v = functional.gelu(v) if layer else v
-            weight = pointwise.weight if layer else pointwise.weight @ lift
-            local = linear(v, *steer.affine(weight.to(dtype), pointwise.bias.to(dtype), 1))
-            v = local + integral(layer, v if layer else functional.linear(v, lift.to(dtype)), steer)
-        return dense(self.output, functional.gelu(dense(self.hidden, v)))
+            weight = pointwise.weight if layers else pointwise.weight @ lift
+            affine = steer.affine(weight.to(dtype), pointwise.bias.to(dtype))
+            layers.append(Layer(len(layers), *affine, None if layers else lift.to(dtype), steer.modes, mixing))
+        return Stack(
+            layers, tuple([t.to(dtype) for each in (self.hidden, self.output) for t in (each.weight, each.bias)])
+        )
+
+
+def with_ones(x: Tensor) -> Tensor:
+    """A channel for the lift's bias, which makes the lift one matrix that the first layer can absorb."""
+    return functional.pad(x, (0, 1), value=1.0)
 
 
 def dense(layer: nn.Linear, values: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """One analysis, all layers on the coefficients, one synthesis (Poli et al., arXiv 2211.14453)."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,15 +8,15 @@ from torch import Tensor, nn
 
 from fourierop.errors import InputError
 from fourierop.grid import Axis, Grid
-from fourierop.layers.conditioning import Steering
-from fourierop.layers.modes import Pairing
-from fourierop.layers.spectral import gate
+from fourierop.layers.spectral import SpectralWeights, gate
+from fourierop.layers.stack import Layer
 from fourierop.layers.transforms import Matrix
-from fourierop.models.fno import FNO
 from fourierop.models.network import Seen
+from fourierop.models.skeleton import with_ones
+from fourierop.models.spectral import Spectral
 
 
-class TransformOnce(FNO):
+class TransformOnce(Spectral):
     """The layers of an `FNO` with coefficients in the place of points, so that a step hardly grows with the grid.
 
     The output holds the kept modes only. The activation does not join modes as it does on the grid, so each layer
@@ -30,12 +29,12 @@ class TransformOnce(FNO):
     spread: Tensor
     amplitude: Tensor
 
-    def build(self, pairing: Pairing, mixing: Callable[[], nn.Module]) -> None:
+    def assemble(self, width: int) -> None:
         if self.modes.classes > 1:
             raise InputError(f"The model {self.kind!r} needs one basis for all channels: choose 'cosine', not 'mixed'.")
-        super().build(pairing, mixing)
+        self.build(self.pairing, lambda: SpectralWeights(self.pairing, width))
         self.sizes = self.modes.sizes
-        depth, width, size = self.settings["depth"], self.settings["width"], math.prod(self.sizes)
+        depth, size = self.settings["depth"], math.prod(self.sizes)
         self.across = nn.ParameterList(_cosines(n).repeat(depth, 1, 1) for n in self.sizes)
         self.exchange = nn.Parameter(0.5 * torch.randn(depth, width, width) / width**0.5)
         self.bias = nn.Parameter(torch.zeros(depth, size, width))
@@ -69,7 +68,8 @@ class TransformOnce(FNO):
     def coefficients(self, x: Tensor, scalars: Tensor | None, grid: Grid) -> Tensor:
         """The output as (batch, *functions, out_channels), which `modes` turns into fields."""
         given = (self._analysed(x, grid) - self.centre.to(x.dtype)) / self.spread.to(x.dtype)
-        return (self.stack(given, scalars, self._mixed) * self.amplitude.to(x.dtype)).unflatten(1, self.sizes)
+        found = self.stack(scalars, x)(with_ones(given), self._integral)
+        return (found * self.amplitude.to(x.dtype)).unflatten(1, self.sizes)
 
     def layers(self, x: Tensor, scalars: Tensor | None, grid: Grid) -> Tensor:
         plan = self.modes.on(grid, x, x.shape[1:-1])
@@ -79,14 +79,13 @@ class TransformOnce(FNO):
         plan = self.modes.on(grid, x, x.shape[1:-1])
         return plan.analyse(plan.padded(x)).flatten(1, -2)
 
-    def _mixed(self, layer: int, v: Tensor, steer: Steering) -> Tensor:
-        amplitudes = self.pairing.gather(v)
-        amplitudes = amplitudes if steer.modes is None else gate(amplitudes, steer.modes)
-        own = self.pairing.scatter(self.spectral[layer](amplitudes)).flatten(1, -2)
+    def _integral(self, layer: Layer, v: Tensor) -> Tensor:
+        n, v = layer.number, layer.lifted(v)
+        own = self.pairing.scatter(self.mixed(layer, gate(self.pairing.gather(v), layer.factors))).flatten(1, -2)
         others = v.unflatten(1, self.sizes)
         for dim, matrices in enumerate(self.across, 1):
-            others = Matrix(matrices[layer].to(v.dtype)).along(others, dim)
-        return own + others.flatten(1, -2) @ self.exchange[layer].to(v.dtype) + self.bias[layer].to(v.dtype)
+            others = Matrix(matrices[n].to(v.dtype)).along(others, dim)
+        return own + others.flatten(1, -2) @ self.exchange[n].to(v.dtype) + self.bias[n].to(v.dtype)
 
 
 def _cosines(size: int) -> Tensor:

@@ -15,7 +15,6 @@ from fourierop.layers.constants import constant
 from fourierop.physics.stencils import evaluate_often
 from fourierop.surrogate import outlines
 from fourierop.surrogate.operator import Operator
-from fourierop.surrogate.replay import Replay
 
 PROBES = {1: 128, 2: 24, 3: 8, 4: 5}  # points on each axis at which shapes are compared
 COARSER = 1.7  # times the spacing of the training mesh with the fewest nodes
@@ -54,7 +53,6 @@ class Coverage:
     box: list[list[float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._replay = Replay()
         self._spectrum = tuple(self.spectrum)
         self._intervals = {name: torch.tensor(each, dtype=torch.float64) for name, each in self.intervals.items()}
 
@@ -141,9 +139,7 @@ class Coverage:
                 )
         if most := self.shape_limits(batch, number):
             with torch.no_grad():
-                measured = self._replay(
-                    lambda batch: self.shares(operator, batch), operator, batch._replace(outputs={})
-                )
+                measured = self.shares(operator, batch)
             for kind, shares in ((kind, each.numpy(force=True)) for kind, each in measured.items()):
                 if shares.max() > most[kind]:
                     where = (

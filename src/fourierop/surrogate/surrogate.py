@@ -27,7 +27,6 @@ from fourierop.surrogate.bands import Bands, required
 from fourierop.surrogate.coverage import Coverage, Doubts, probed, worst
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.probing import moved
-from fourierop.surrogate.replay import Replay
 from fourierop.surrogate.rollout import passes
 
 Inputs = Mapping[str, Any] | Dataset | Mesh | Sequence[Mesh] | None
@@ -58,7 +57,6 @@ class Surrogate:
     mask: Tensor | None = None
     bands: Bands | None = None
     mesh: Mesh | None = None
-    _replay: Replay = field(default_factory=Replay, init=False)
 
     @property
     def grid(self) -> Grid:
@@ -246,7 +244,7 @@ class Surrogate:
         with nullcontext() if arguments.differentiable else torch.no_grad():
             for rows, batch in self._batches(arguments):
                 found = []
-                for number, answered in enumerate(passes(self._one_pass, batch)):
+                for number, answered in enumerate(passes(self.operator, batch)):
                     if doubts is not None:
                         doubts |= worst(doubts, self.coverage.doubts(self.operator, answered, number))
                     self._require_bounded(answered, number)
@@ -279,9 +277,6 @@ class Surrogate:
             return {}
         said = f"The error was judged on rollouts of {judged} steps. Over {steps} it may grow far beyond that."
         return {("steps", ""): (steps, said)}
-
-    def _one_pass(self, batch: Batch) -> Batch:
-        return batch._replace(outputs=self._replay(lambda batch: self.operator(batch).outputs, self.operator, batch))
 
     def _batches(self, arguments: Arguments) -> Iterator[tuple[slice, Batch]]:
         if arguments.grid.size > POINTS and self.operator.network is not None:
