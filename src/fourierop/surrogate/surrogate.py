@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -40,6 +40,14 @@ BLOWN_UP = 1e3  # times the size of the training fields
 BEYOND = 4  # times the length of the rollouts that validation saw
 
 
+class Fold(NamedTuple):
+    """A model like the final one, the examples that it was fitted to, and those that it can be judged on."""
+
+    operator: Operator
+    seen: np.ndarray
+    held_out: np.ndarray
+
+
 @dataclass(eq=False, repr=False)
 class Surrogate:
     """What `fit` returns and `load` reads.
@@ -57,6 +65,7 @@ class Surrogate:
     mask: Tensor | None = None
     bands: Bands | None = None
     mesh: Mesh | None = None
+    folds: list[Fold] = field(default_factory=list)  # where `fit` ended on all the runs; they are not saved
 
     @property
     def grid(self) -> Grid:
@@ -192,7 +201,8 @@ class Surrogate:
             return self._on_clouds(inputs, time, params, mask, *rollout)
         if isinstance(inputs, Dataset) and len(inputs.grids) > 1:
             for runs, part in by_grid(inputs):
-                questions.append((runs, arguments := self.arguments(part, time, params, mask, grid, *rollout)))
+                arguments = self.arguments(part, time, params, mask, cast(Grid | None, grid), *rollout)
+                questions.append((runs, arguments))
                 arguments.labels = runs if part.labels is None else part.labels
             return questions
         if not isinstance(grid, Sequence) or isinstance(grid, str):
@@ -284,6 +294,10 @@ class Surrogate:
             require_memory(
                 f"One field of shape {arguments.grid.shape}", size, "Give coarser inputs, and refine by `at`."
             )
+        if self.operator.process is not None and self.mesh is not None and arguments.grid != self.mesh:
+            raise InputError(
+                "This model holds for its training mesh only. Leave the mesh out, and give points by `at`."
+            )
         mask = self.mask_for(arguments.grid) if arguments.mask is None else None
         return arguments.batches(self.operator.anchor.device, mask)
 
@@ -323,8 +337,9 @@ class Surrogate:
             half = None if half is None else moved(variable, half, batch, domain, at, ())[1].abs()
             variable, values = moved(variable, values, batch, domain, at, self.operator.decoders[name].walls)
             results[name] = outward(variable, values, True)
-            for side, sign in () if half is None else (("lower", -1), ("upper", 1)):
-                bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
+            if half is not None:
+                for side, sign in (("lower", -1), ("upper", 1)):
+                    bounds[f"{name}_{side}"] = outward(variable, (values + sign * half).to(values.dtype), True)
         return results | bounds
 
     def save(self, path: PathLike) -> None:

@@ -16,6 +16,7 @@ from fourierop.surrogate.encoder import Span
 from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
 from fourierop.training.examples import Examples
+from fourierop.training.principal import principal
 
 FALSE_ALARMS = 2e-4  # aimed at, for each limit and sample
 FIELD_MARGIN, SCALAR_MARGIN = 0.05, 0.02  # the least, as shares of the range
@@ -24,7 +25,7 @@ MOST_NEW = 0.9  # a share beyond this warns, unless held-out runs came near it
 SPECTRUM_MARGIN, SPECTRUM_FLOOR = 5.0, 0.05
 MOST_SHAPES = 128
 FEW_RUNS, FOLDS = 100, 8
-OUTLINE_SHARE, OUTLINE_MARGIN, OUTLINE_FLOOR = 0.98, 1.2, 3.0
+OUTLINE_SHARE, OUTLINE_MARGIN, OUTLINE_FLOOR = 0.98, 1.3, 3.0
 BOX_MARGIN = 0.03
 
 
@@ -75,7 +76,7 @@ def _with_meshes(found: Coverage, probes: Tensor, extents: Tensor, runs: np.ndar
     usual = float(torch.cat(far).quantile(OUTLINE_SHARE))
     # Fine-tuning keeps the model's box, which its meshes may leave.
     box = [(lows.amin(0) - BOX_MARGIN).clamp(max=0).tolist(), (highs.amax(0) + BOX_MARGIN).clamp(min=1).tolist()]
-    farthest = max(OUTLINE_FLOOR, float(OUTLINE_MARGIN + 3 / count) * usual)
+    farthest = max(OUTLINE_FLOOR, float(OUTLINE_MARGIN + 6 / count) * usual)
     return replace(found, farthest=farthest, fewest_nodes=int(extents[:, 0].min()), box=box)
 
 
@@ -156,10 +157,4 @@ def _margin(values: np.ndarray, runs: int) -> float:
 
 def _span(probes: Tensor) -> Tensor:
     """The mean, then the principal directions."""
-    mean = probes.mean(dim=0, keepdim=True)
-    centred = (probes - mean).double()
-    tall = len(centred) > centred.shape[1]
-    energies, vectors = torch.linalg.eigh(centred.T @ centred if tall else centred @ centred.T)
-    kept = (energies > (1e-8 * energies[-1:].sum()).clamp(min=1e-20)).nonzero()[-MOST_SHAPES:, 0]
-    directions = vectors[:, kept].T if tall else (vectors[:, kept] / energies[kept].sqrt()).T @ centred
-    return torch.cat([mean, directions.flip(0).to(mean.dtype)])
+    return torch.cat(principal(probes, MOST_SHAPES, 1e-4)[:2]).to(probes.dtype)

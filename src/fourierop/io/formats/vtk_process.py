@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,6 +32,14 @@ def frames(path: Path) -> Iterator[dict[str, Any]]:
             if len(times) > 1 and isinstance(reader, pv.TimeReader):
                 reader.set_active_time_point(step)
             yield {"time": time, "blocks": list(_blocks(reader.read(), ""))}
+
+
+class _XdmfReader(pv.XdmfReader):
+    @property
+    def time_values(self) -> list[float]:
+        with suppress(TypeError):  # which PyVista raises for a file without times
+            return super().time_values
+        return [0.0]
 
 
 @contextmanager
@@ -68,8 +76,9 @@ def _reader(path: Path) -> pv.BaseReader:
             for number in range(source.GetNumberOfObjects(kind)):
                 source.SetObjectStatus(kind, number, 1)
         return exodus
-    aliases = {".xmf": ".xdmf", ".encas": ".case"}
-    return pv.get_reader(path, force_ext=aliases.get(path.suffix.lower()))
+    if path.suffix.lower() in (".xdmf", ".xmf"):
+        return _XdmfReader(path)
+    return pv.EnSightReader(path) if path.suffix.lower() == ".encas" else pv.get_reader(path)
 
 
 def _blocks(data: Any, name: str) -> Iterator[dict[str, Any]]:
