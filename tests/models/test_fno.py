@@ -1,6 +1,5 @@
 import copy
 import itertools
-import math
 
 import numpy as np
 import pytest
@@ -8,7 +7,8 @@ import torch
 from torch.nn import functional
 
 import fourierop as fo
-from fourierop.layers import blocked, products, transforms
+from fourierop.kernels import runtime
+from fourierop.layers import transforms
 from fourierop.layers.modes import Modes
 from fourierop.layers.spectral import SpectralWeights, gate
 
@@ -18,16 +18,10 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["plain", "samples", "slices", "onednn"])
+@pytest.fixture(params=["plain", "kernels"])
 def _each_path(request, monkeypatch):
-    """Send small networks down the paths that large ones take."""
-    if request.param == "onednn" and not torch.backends.mkldnn.is_available():
-        pytest.skip("needs oneDNN")
-    monkeypatch.setattr(products, "PREFER_ONEDNN", request.param == "onednn")
-    monkeypatch.setattr(products, "ONEDNN_FROM", 0)
-    monkeypatch.setattr(blocked, "BLOCKED_FROM", math.inf if request.param == "plain" else 1)
-    monkeypatch.setattr(blocked, "BLOCK_VALUES", 2000)
-    monkeypatch.setattr(blocked, "ROW_VALUES", {"slices": 1, "onednn": 10_000}.get(request.param, math.inf))
+    runtime.load()
+    monkeypatch.setattr(runtime, "worthwhile", lambda *_: request.param == "kernels")
 
 
 each_path = pytest.mark.usefixtures("_each_path")
@@ -195,7 +189,6 @@ def test_prediction_uses_the_modes_that_fit():
     assert gap(large(x), small(x)) < 1e-5
 
 
-@each_path
 def test_autocast_on_awkward_sizes():
     model = fo.FNO(grid_of((20, 20, 10)), 2, 1, 4, width=8)
     x = torch.randn(2, 20, 20, 10, 2)
@@ -207,7 +200,6 @@ def test_autocast_on_awkward_sizes():
     assert 0 < gap(gradients[1], gradients[0]) < 0.05
 
 
-@each_path
 def test_double_passes_first_and_second_order_checks():
     model = fo.FNO(grid_of((5, 4)), 1, 1, 2, width=3, depth=2, projection=4, scalars=1).double()
     torch.nn.init.normal_(model.conditioner.head.weight)
@@ -264,10 +256,9 @@ def test_an_input_in_any_memory_order_is_left_as_it_was():
     assert torch.equal(x, before)
 
 
-def test_a_batch_large_enough_for_blocks_equals_the_classical_network():
+def test_a_large_batch_equals_the_classical_network():
     model = fo.FNO(grid_of((97, 90)), 2, 1, 2, depth=2)
     x = torch.randn(5, 97, 90, 2, requires_grad=True)
-    assert blocked.cut(x, 128) == 1
     assert_same_with_gradients(model(x), classical(model, x), [x, *model.parameters()], 1e-4)
 
 

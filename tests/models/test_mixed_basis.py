@@ -4,7 +4,6 @@ import torch
 from torch.nn import functional
 
 import fourierop as fo
-from fourierop.layers import blocked
 from fourierop.layers.modes import Modes
 
 
@@ -46,11 +45,7 @@ def plain(model, x):
 
 
 @pytest.mark.parametrize("shape", [(11,), (9, 8), (6, 7, 5)])
-@pytest.mark.parametrize("in_blocks", [False, True])
-def test_the_network_equals_its_plain_form(shape, in_blocks, monkeypatch):
-    if in_blocks:
-        monkeypatch.setattr(blocked, "BLOCKED_FROM", 0)
-        monkeypatch.setattr(blocked, "ROW_VALUES", 400)
+def test_the_network_equals_its_plain_form(shape):
     torch.manual_seed(0)
     grid = fo.Grid(**{name: fo.Axis(n) for name, n in zip("xyz", shape, strict=False)})
     model = fo.FNO(grid, 2, 1, modes=4, width=8, depth=3, projection=8, basis="mixed").double()

@@ -77,7 +77,7 @@ def test_a_graph_keeps_its_constants_and_passes_the_gradients(monkeypatch):
     matrix = weakref.ref(network.modes.on(GRID, x).analyses[0].matrix)
 
     def forget():
-        constants._constant.cache_clear()
+        constants.built.cache_clear()
         modes._plan.cache_clear()
         gc.collect()
 

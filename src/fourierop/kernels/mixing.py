@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,9 @@ from fourierop.kernels.program import LINE, Layout, Phase, Program, View
 from fourierop.layers.modes import Pairing, Plan, signs_from_products
 from fourierop.layers.transforms import InTurns, Map, Matrix
 
-Share = Callable[[View], View]  # from a gradient to the running chunk's share of it
-
 
 class Functions(NamedTuple):
-    """Their values at the points, as (..., point, function), and with a `period` a last axis for the channels' turns."""
+    """Their values as (..., point, function), and with a `period` a last axis for the channels' turns."""
 
     values: View
     period: int = 1
@@ -39,8 +36,11 @@ class Mixing(ABC):
         self.layout, self.pairing, self.batch, self.width = layout, pairing, batch, width
         self.mixed = self.spectrum()
 
-    @abstractmethod
-    def spectrum(self) -> View: ...
+    def spectrum(self) -> View:
+        first, *others = self.pairing.counts
+        line = self.batch * self.width
+        stored = self.layout.buffer(*others, first, 2**self.pairing.pairs, line + LINE)[..., :line]
+        return np.moveaxis(stored, -3, 0)
 
     @abstractmethod
     def functions(self, program: Program) -> tuple[Functions, Functions]:
@@ -55,7 +55,7 @@ class Mixing(ABC):
         """Returns the coefficients for the next stage's synthesis."""
 
     @abstractmethod
-    def backward(self, program: Program, layer: Any, d_layer: Any, spectrum: View, share: Share) -> View:
+    def backward(self, program: Program, layer: Any, d_layer: Any, spectrum: View) -> View:
         """From the gradient that is to become `mixed` to that of what was analysed. It overwrites the spectrum."""
 
     def _by_sample(self, values: View) -> View:
@@ -74,7 +74,7 @@ class Mixing(ABC):
         return self.layout.constant(there), self.layout.constant(np.hstack([back, back @ times_i]))
 
     def _amplitudes(self, phase: Phase, spectrum: View, factors: View | None) -> tuple[Any, Any]:
-        """Before the gate, as (turn by i, sign, part, ..., sample, channel), and after it, as (sign, ..., row, channel)."""
+        """Before the gate, (turn by i, sign, part, ..., sample, channel), and after it, (sign, ..., row, channel)."""
         pairing, shape = self.pairing, (self.pairing.signs, self.pairing.parts, self.batch, self.width)
         if pairing.pairs:
             there = self._recombinations(factors is not None)[0]
@@ -103,7 +103,7 @@ class Mixing(ABC):
     def _mix_back(self, phase: Phase, layer: Any, d_layer: Any, spectrum: View, d_mixed: View) -> None:
         """Leaves the spectrum's gradient in its place."""
         pairing, factors = self.pairing, layer.factors
-        shape = (pairing.signs, pairing.parts, self.batch, self.width)
+        shape, learning = (pairing.signs, pairing.parts, self.batch, self.width), d_layer.weight is not None
         if pairing.pairs:
             there, back = self._recombinations(factors is not None)
             d_products = phase.scratch(2, pairing.signs, 2 * self.batch, self.width)
@@ -112,18 +112,18 @@ class Mixing(ABC):
         else:
             d_products = self._by_sample(d_mixed[..., 0, :])[None, None]
             d_before = self._by_sample(spectrum[..., 0, :])[None, None, None]
-        if d_layer:
+        if learning:
             before, after = self._amplitudes(phase, spectrum, factors)
         d_after = d_before[0] if factors is None else phase.scratch(*shape)
         d_rows = d_after.reshape(pairing.signs, -1, self.width) if pairing.pairs else d_after[0]
         turned = phase.scratch(self.width, self.width)
         for sign, which in np.ndindex(shape[:2]):
-            if d_layer:
+            if learning:
                 phase.product(self._by_sign(d_layer.mixing[which])[sign], after[sign].mT, d_products[which, sign])
             phase.transposed(turned, self._by_sign(layer.mixing[which])[sign])
             phase.product(d_rows[sign], d_products[which, sign], turned, d_rows[sign] if which else None)
         for sign, turn, part in np.ndindex(*shape[:2], pairing.parts) if factors is not None else ():
-            if d_layer:
+            if learning:
                 out = self._by_sign(d_layer.factors)[sign, ..., turn, :, :]
                 phase.dots(out, d_after[sign, part], before[turn, sign, part], out if part else None)
             phase.scaled(d_before[turn, sign, part], self._by_sign(factors)[sign, ..., turn, :, :], d_after[sign, part])
@@ -132,7 +132,7 @@ class Mixing(ABC):
 
 
 class OnGrid(Mixing):
-    def __init__(self, layout: Layout, plan: Plan, pairing: Pairing, batch: int, width: int) -> None:
+    def __init__(self, layout: Layout, plan: Plan, pairing: Pairing, batch: int, points: int, width: int) -> None:
         super().__init__(layout, pairing, batch, width)
         self.rows, self.points, self.shape = (batch, *plan.shape[:-1]), plan.shape[-1], plan.shape
         self.pairs = [(count, 1 + paired) for count, paired in zip(pairing.counts, pairing.paired, strict=True)]
@@ -163,12 +163,6 @@ class OnGrid(Mixing):
         stored = self.layout.buffer(self.batch, *self.shape[: n - 1], *sizes[1:], sizes[0], line + LINE)[..., :line]
         lines = np.moveaxis(stored.reshape(*stored.shape[:-1], -1, self.width), [-2, -3], [n, n + 1])
         return lines.reshape(*lines.shape[: n + 2], *(size for pair in self.pairs[n + 1 :] for size in pair), -1)
-
-    def spectrum(self) -> View:
-        first, *others = self.pairing.counts
-        line = self.batch * self.width
-        stored = self.layout.buffer(*others, first, 2**self.pairing.pairs, line + LINE)[..., :line]
-        return np.moveaxis(stored, -3, 0)
 
     def _first_level(self, spectrum: View) -> View:
         axes = len(self.pairs)
@@ -205,7 +199,30 @@ class OnGrid(Mixing):
         self._mix(program.phase(*self.pairing.counts), layer, spectrum, self.mixed)
         return self._scatter(program, self.syntheses, self.mixed)
 
-    def backward(self, program: Program, layer: Any, d_layer: Any, spectrum: View, share: Share) -> View:
+    def backward(self, program: Program, layer: Any, d_layer: Any, spectrum: View) -> View:
         self._gather(program, self.syntheses, self.mixed)
         self._mix_back(program.phase(*self.pairing.counts), layer, d_layer, spectrum, self.mixed)
         return self._scatter(program, self.analyses, spectrum)
+
+
+class OnMesh(Mixing):
+    """Each sample brings its own functions, whose analysis and synthesis the programs take as tensors."""
+
+    def __init__(self, layout: Layout, pairing: Pairing, batch: int, points: int, width: int) -> None:
+        super().__init__(layout, pairing, batch, width)
+        self.rows, self.points = (batch,), points
+
+    def functions(self, program: Program) -> tuple[Functions, Functions]:
+        shape = (self.batch, self.points, self.pairing.wavevectors)
+        return Functions(program.tensor(*shape)), Functions(program.tensor(*shape))
+
+    def analysed(self, spectrum: View) -> View:
+        return self._by_sample(spectrum[:, 0]).swapaxes(0, 1)
+
+    def forward(self, program: Program, layer: Any, spectrum: View) -> View:
+        self._mix(program.phase(*self.pairing.counts), layer, spectrum, self.mixed)
+        return self.analysed(self.mixed)
+
+    def backward(self, program: Program, layer: Any, d_layer: Any, spectrum: View) -> View:
+        self._mix_back(program.phase(*self.pairing.counts), layer, d_layer, spectrum, self.mixed)
+        return self.analysed(spectrum)

@@ -9,7 +9,7 @@ import math
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -67,8 +67,11 @@ class Layout:
     def size(self) -> int:
         return self.workspace + self.scratch
 
-    def finish(self) -> None:
-        self.homes.clear()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.homes.clear()  # the stand-ins hold address space
 
 
 class Program:
@@ -142,7 +145,7 @@ class Phase:
         self._elementwise(e.GELU, out, x, None, None)
 
     def gelu_back(self, out: View, x: View, gradient: View, d_x: View) -> None:
-        """out = gelu(x), and d_x = gradient gelu′(x)."""
+        """out = gelu(x), and then d_x = gradient gelu′(x)."""
         self._elementwise(e.GELU_BACK, out, x, gradient, d_x)
 
     def adam(self, gradient: View, first: View, second: View, numbers: View) -> None:
@@ -190,7 +193,7 @@ class Phase:
         words = [operation, rows, inner, columns, period, tiled]
         for view, letters in operands:
             if view is None:
-                # At the null address, with the steps of `out`, which a sum over the points adds to after its first tile.
+                # The null address, with the steps of `out`: a sum over the points adds to that after its first tile.
                 words += [0] * e.ROW_STEP + words[e.OPERANDS + e.ROW_STEP :][:2] + [0] * e.MOST_LOOPS
                 continue
             home = self.layout.homes[id(view if view.base is None else view.base)]  # a copy has none

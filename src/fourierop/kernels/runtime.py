@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 
 WORTH_LOADING = 10**10  # multiplications: a second or so of plain torch, which is what loading takes
 LEAST_CALL = WORTH_LOADING // 200  # what the smallest call counts as
+THREAD_WORK = 1 << 21  # multiplications that are worth another thread
 LARGEST_KEPT = 1 << 26  # values in a prediction's memory that is kept for the next
 
 _lock = threading.Lock()
@@ -45,6 +46,11 @@ def worthwhile(multiplications: int, training: bool) -> bool:
             return False
         load()
     return True
+
+
+def chunks(multiplications: int) -> int:
+    """How many threads are to share the work."""
+    return max(1, min(torch.get_num_threads(), multiplications // THREAD_WORK))
 
 
 def eager() -> bool:
@@ -129,6 +135,8 @@ def _after_fork() -> None:
     global _lock, _forked
     _lock, _forked = threading.Lock(), True
     _pool.cache_clear()
+    if (_routine or _work) and _openmp():  # so would torch, once a network has run
+        torch.set_num_threads(1)
 
 
 if hasattr(os, "register_at_fork"):

@@ -26,9 +26,6 @@ class FNO(Spectral):
     def assemble(self, width: int) -> None:
         self.build(self.pairing, lambda: SpectralWeights(self.pairing, width))
 
-    def mixing(self) -> list[tuple[Tensor, ...]]:
-        return [each.tensors() for each in self.spectral if isinstance(each, SpectralWeights)]
-
     def mixed(self, layer: Layer, amplitudes: Tensor) -> Tensor:
         return mix(amplitudes, *layer.mixing)
 

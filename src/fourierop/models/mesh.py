@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from fourierop.grid import Grid
+from fourierop.kernels import network as kernels
+from fourierop.kernels.mixing import OnMesh
 from fourierop.layers.modes import Pairing
-from fourierop.layers.products import linear
-from fourierop.layers.spectral import SpectralWeights, gate
+from fourierop.layers.spectral import SpectralWeights, gate, mix
+from fourierop.layers.stack import Layer
 from fourierop.models.network import Seen
-from fourierop.models.skeleton import Skeleton, dense
+from fourierop.models.skeleton import Skeleton, with_ones
 
 MEASURES = 2  # the last channels: each point's share of the boundary, and of the volume
 TOTAL = 0.4  # of each measure over a usual mesh; more makes the first steps unsteady
@@ -49,8 +51,8 @@ class MeshFNO(Skeleton):
         settings = {"modes": tuple(modes), "width": width, "depth": depth, "projection": projection}
         super().__init__(grid, in_channels, out_channels, scalars, **settings)
         self.wavenumbers = within_ellipse(modes)
-        pairing = Pairing([len(self.wavenumbers)], [False])
-        self.build(pairing, lambda: SpectralWeights(pairing, width))
+        self.pairing = Pairing([len(self.wavenumbers)], [False])
+        self.build(self.pairing, lambda: SpectralWeights(self.pairing, width))
         self.register_buffer("centres", torch.zeros(in_channels))
         self.register_buffer("factors", torch.ones(in_channels))
 
@@ -66,21 +68,18 @@ class MeshFNO(Skeleton):
         self.factors.copy_(torch.cat([1 / spread.clamp(min=LEAST_SPREAD), torch.where(totals > 0, TOTAL / totals, 1)]))
 
     def layers(self, x: Tensor, scalars: Tensor | None, grid: Grid) -> Tensor:
-        dtype, steering = x.dtype, self.steering(scalars, x)
         basis = waves(x[..., -MEASURES - self.wavenumbers.shape[1] : -MEASURES], self.wavenumbers)
-        x = (x - self.centres.to(dtype)) * self.factors.to(dtype)
-        analysis = (basis * x[..., -MEASURES:].sum(-1, keepdim=True)).mT
+        x = (x - self.centres.to(x.dtype)) * self.factors.to(x.dtype)
+        weighted = basis * x[..., -MEASURES:].sum(-1, keepdim=True)
+
+        def integral(layer: Layer, v: Tensor) -> Tensor:
+            amplitudes = gate((weighted.mT @ v).transpose(0, 1)[:, None], layer.factors)
+            return basis @ mix(amplitudes, *layer.mixing)[:, 0].transpose(0, 1)
+
         # The measures shrink as a mesh is refined, so they must not be read as values.
-        x, lift = self.folded(functional.pad(x[..., :-MEASURES], (0, MEASURES)))
-        v = functional.gelu(linear(x, *steering[0].affine(lift.to(dtype), x.new_zeros(len(lift)), 1)))
-        for layer, (spectral, pointwise, steer) in enumerate(zip(self.spectral, self.pointwise, steering, strict=True)):
-            assert isinstance(pointwise, nn.Linear)
-            amplitudes = (analysis @ v).transpose(0, 1)[:, None]
-            amplitudes = spectral(amplitudes if steer.modes is None else gate(amplitudes, steer.modes))
-            affine = pointwise.weight.to(dtype), pointwise.bias.to(dtype)
-            local = linear(v, *(steer.affine(*affine, 1) if layer else affine))
-            v = v + functional.gelu(torch.baddbmm(local, basis, amplitudes[:, 0].transpose(0, 1)))
-        return dense(self.output, functional.gelu(dense(self.hidden, v)))
+        v = with_ones(functional.pad(x[..., :-MEASURES], (0, MEASURES)))
+        fusion = kernels.Fusion(OnMesh, (self.pairing,), (weighted, basis))
+        return kernels.run(self.stack(scalars, x), v, integral, fusion)
 
 
 def within_ellipse(modes: Sequence[int]) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from fourierop.grid import Grid
 from fourierop.layers.conditioning import Conditioner, Steering
 from fourierop.layers.modes import Pairing
+from fourierop.layers.spectral import SpectralWeights
 from fourierop.layers.stack import Layer, Stack
 from fourierop.models.network import Network, Seen
 
@@ -43,24 +44,27 @@ class Skeleton(Network):
         channels = [(width if layer else self.in_channels + 1, width) for layer in range(depth)]
         self.conditioner = Conditioner(self.scalars, pairing, channels) if self.scalars else None
 
-    def mixing(self) -> list[tuple[Tensor, ...]]:
-        """Each layer's weights of K, where the kernels are to read them."""
-        return [()] * len(self.spectral)
-
     def stack(self, scalars: Tensor | None, like: Tensor) -> Stack:
         """The weights for a batch, in the dtype of `like`. The stack takes its input `with_ones`."""
-        dtype, conditioner, lifting = like.dtype, self.conditioner, self.lift
+
+        def cast(*tensors: Tensor) -> tuple[Tensor, ...]:
+            return tuple([each if each.dtype == like.dtype else each.to(like.dtype) for each in tensors])
+
+        conditioner, lifting, hidden, output = self.conditioner, self.lift, self.hidden, self.output
         lift = torch.cat([lifting.weight, lifting.bias[:, None]], 1)
         steering = conditioner(scalars, like) if conditioner else [Steering()] * len(self.spectral)
+        entry: tuple[Tensor, ...] = ()
+        if self.residual:  # the first layer's scale and shift go to the lift
+            entry = steering[0].affine(*cast(lift, lift.new_zeros(len(lift))))
+            steering[0] = Steering(steering[0].modes)
         layers: list[Layer] = []
-        for pointwise, steer, mixing in zip(self.pointwise, steering, self.mixing(), strict=True):
+        for pointwise, spectral, steer in zip(self.pointwise, self.spectral, steering, strict=True):
             assert isinstance(pointwise, nn.Linear)
-            weight = pointwise.weight if layers else pointwise.weight @ lift
-            affine = steer.affine(weight.to(dtype), pointwise.bias.to(dtype))
-            layers.append(Layer(len(layers), *affine, None if layers else lift.to(dtype), steer.modes, mixing))
-        return Stack(
-            layers, tuple([t.to(dtype) for each in (self.hidden, self.output) for t in (each.weight, each.bias)])
-        )
+            absorbs = not (layers or entry)
+            affine = steer.affine(*cast(pointwise.weight @ lift if absorbs else pointwise.weight, pointwise.bias))
+            mixing = spectral.tensors() if isinstance(spectral, SpectralWeights) else ()
+            layers.append(Layer(len(layers), *affine, cast(lift)[0] if absorbs else None, steer.modes, mixing))
+        return Stack(entry, tuple(layers), cast(hidden.weight, hidden.bias, output.weight, output.bias))
 
 
 def with_ones(x: Tensor) -> Tensor:

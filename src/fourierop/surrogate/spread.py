@@ -87,11 +87,13 @@ def from_settings(operator: Operator, settings: dict[str, Any]) -> Spread:
 
 def features(operator: Operator, batch: Batch, fields: Tensor, units: Tensor | None, root: Tensor) -> Tensor:
     """(sample, *points, feature): what the last layer's weights and bias multiply, times `root`."""
-    network = copy.copy(operator.network)
-    assert isinstance(network, Network)
+    own = operator.network
+    assert isinstance(own, Network)
     head = nn.Linear(len(root) - 1, root.shape[1], device="meta")
     head.weight, head.bias = (nn.Parameter(t.contiguous(), requires_grad=False) for t in (root[:-1].T, root[-1]))
-    network._modules, network.out_channels = network._modules | {"output": head}, root.shape[1]
+    parts = [*own.children(), *own.parameters(False), *own.buffers(False), *vars(own).values()]
+    network = copy.deepcopy(own, {id(part): part for part in parts if not isinstance(part, dict)})  # which shares them
+    network.output, network.out_channels = head, root.shape[1]
     return network(*operator.encoder.for_network(batch, fields, units), batch.grid)
 
 

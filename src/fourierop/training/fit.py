@@ -12,6 +12,7 @@ from fourierop.data.dataset import Dataset, Trajectories
 from fourierop.data.scattered import for_model
 from fourierop.errors import InputError
 from fourierop.files import PathLike
+from fourierop.kernels import runtime as kernels
 from fourierop.models import network_class
 from fourierop.models.fno import FNO
 from fourierop.models.mesh import MeshFNO
@@ -106,6 +107,11 @@ def fit(
         )
     described = resuming.described(job, model, budget, old)
 
+    if team.device.type == "cpu":  # now, so that every pass takes one path, and the budget does not pay for it
+        before = budgets.clock()
+        kernels.load()
+        started += budgets.clock() - before
+
     with torch.enable_grad(), team.on_device():
         ending = None if old else finishing.share_of(budget, examples)
         first = budget.times(1 - (ending or 0))
@@ -146,6 +152,7 @@ def _finished(surrogate: Surrogate, job: Job, old: Surrogate | None) -> Surrogat
     judge_levels(surrogate, job.examples, job.train, job.valid, enforced)
     if old and job.rehearsal:
         finetuning.add_old_intervals(surrogate, old, job)
+    kernels.release()
     return surrogate.to("cpu")
 
 

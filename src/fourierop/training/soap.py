@@ -1,9 +1,14 @@
 """SOAP (Vyas et al., arXiv 2409.11321): AdamW in the eigenbases of each matrix's gradient covariances."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
+
+from fourierop.kernels import runtime
+from fourierop.kernels.update import Form, update
 
 MOMENTUM, SECOND_MOMENT = 0.9, 0.95
 WIDEST = 256  # longer sides are not rotated
@@ -26,12 +31,21 @@ class Group:
         for side in self.sides:
             identity = torch.eye(stacked.shape[side]).to(stacked).repeat(len(parameters), 1, 1)
             self.state |= {f"basis{side}": identity, f"covariance{side}": torch.zeros_like(identity)}
+        self.form = Form(tuple(p.shape for p in parameters), stacked.shape, tuple(self.sides))
 
     def _stacked(self, tensors: list[Tensor]) -> Tensor:
         return (torch.stack(tensors) if len(tensors) > 1 else tensors[0]).reshape(self.shape)
 
+    def gradients(self) -> list[Tensor]:
+        return [torch.zeros_like(p) if p.grad is None else p.grad.contiguous() for p in self.parameters]
+
     def gradient(self) -> Tensor:
-        return self._stacked([torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters])
+        return self._stacked(self.gradients())
+
+    def tensors(self) -> list[Tensor]:
+        """In the order of the kernels' `update`."""
+        names = ["first", "second", *(f"basis{side}" for side in self.sides)]
+        return [*(self.state[name] for name in names), *self.parameters, *self.gradients()]
 
     def observe(self, gradient: Tensor) -> None:
         for side in self.sides:
@@ -67,32 +81,44 @@ class Soap:
             alike.setdefault(number if parameter.ndim > 2 else parameter.shape, []).append(parameter)
         self.groups = [Group(same, rotate) for same in alike.values()]
         self.weight_decay, self.steps = weight_decay, 0
-        beta1, beta2, eps = (MOMENTUM, SECOND_MOMENT, 1e-12) if rotate else (0.9, 0.999, 1e-8)
-        self._adam = {"beta1": beta1, "beta2": beta2, "eps": eps, "amsgrad": False, "maximize": False}
+        self.beta1, self.beta2, self.eps = (MOMENTUM, SECOND_MOMENT, 1e-12) if rotate else (0.9, 0.999, 1e-8)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """Move against the gradients, and clear them. Each group is finished while it is in the cache."""
-        count = [self.groups[0].state["first"].new_full((), self.steps + 1, dtype=torch.float32)]
+        """Move against the gradients, and clear them."""
         for group in self.groups:
-            gradient, parameters = group.gradient(), group.parameters
             if group.sides and self.steps % OBSERVE_EVERY == 0:
-                group.observe(gradient)
+                group.observe(group.gradient())
                 if self.steps % REFRESH_EVERY == 0 or self.steps < REFRESH_EVERY:
                     group.refresh()
-            decay = self.weight_decay if parameters[0].ndim > 1 else 0.0
-            # Adam's fused kernel, applied to zeros, leaves the move itself. torch.optim would take seconds to import.
-            direct = not group.sides and len(parameters) == 1 and parameters[0].is_contiguous()  # in half the time
-            move = parameters[0].view(gradient.shape) if direct else gradient.new_zeros(gradient.shape)
-            tensors = [move], [group.rotated(gradient)], [group.state["first"]], [group.state["second"]]
-            torch._fused_adamw_(*tensors, [], count, lr=rate, weight_decay=decay, **self._adam)  # type: ignore[call-overload]
-            if not direct:
-                if decay:
-                    torch._foreach_mul_(parameters, 1 - rate * decay)
-                torch._foreach_add_(parameters, group.rotated(move, back=True).view(-1, *parameters[0].shape).unbind())
-            for parameter in parameters:
-                parameter.grad = None
+        parameters = [parameter for group in self.groups for parameter in group.parameters]
+        if runtime.plain(parameters) and all(map(Tensor.is_contiguous, parameters)):
+            self._move_by_kernels(rate)
+            torch.autograd.graph.increment_version(parameters)
+        else:
+            self._move(rate)
+        for parameter in parameters:
+            parameter.grad = None
         self.steps += 1
+
+    def _move(self, rate: float) -> None:
+        settings: dict[str, Any] = {"beta1": self.beta1, "beta2": self.beta2, "eps": self.eps, "lr": rate}
+        for group in self.groups:
+            gradient, first = group.rotated(group.gradient()), group.parameters[0]
+            # Adam's fused kernel, applied to zeros, leaves the move itself. Its class would take seconds to import.
+            move, count = torch.zeros_like(gradient), gradient.new_full((), self.steps, dtype=torch.float32)
+            tensors = [move], [gradient], [group.state["first"]], [group.state["second"]]
+            adamw(*tensors, [], [count], fused=True, amsgrad=False, maximize=False, weight_decay=0.0, **settings)
+            kept = 1 - rate * self.weight_decay * (first.ndim > 1)
+            moves = group.rotated(move, back=True).view(-1, *first.shape)
+            for parameter, own in zip(group.parameters, moves, strict=True):
+                torch.add(own, parameter, alpha=kept, out=parameter)
+
+    def _move_by_kernels(self, rate: float) -> None:
+        first, second = (1 - beta ** (self.steps + 1) for beta in (self.beta1, self.beta2))  # Adam's corrections
+        adam = self.beta1, self.beta2, self.eps * second**0.5, -rate * second**0.5 / first
+        tensors = [tensor for group in self.groups for tensor in group.tensors()]
+        update(tuple(group.form for group in self.groups), [*adam, 1 - rate * self.weight_decay], tensors)
 
     def state(self) -> dict[str, Tensor]:
         named = {f"{i}.{name}": t for i, group in enumerate(self.groups) for name, t in group.state.items()}
