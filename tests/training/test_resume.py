@@ -69,12 +69,14 @@ def test_a_second_ctrl_c_stops_at_once(tiny_fit, data, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-def test_a_fresh_process_predicts_the_same_and_its_killed_run_resumes(tiny_fit, data, weights, tmp_path):
+def test_a_fresh_process_predicts_the_same_and_its_killed_run_resumes(tiny_fit, data, weights, tmp_path, monkeypatch):
     whole = tiny_fit(data, steps=30)
     whole.save(tmp_path / "whole")
     fo.write(data, tmp_path / "data.npz")
     assert subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, timeout=120).returncode == -signal.SIGKILL
-    assert (np.load(tmp_path / "predicted.npy") == whole.predict(data.inputs, params=data.params)["u"]).all()
+    with monkeypatch.context() as patch:
+        patch.setattr("fourierop.kernels.runtime.worthwhile", lambda *_: False)  # as for a process's first prediction
+        assert (np.load(tmp_path / "predicted.npy") == whole.predict(data.inputs, params=data.params)["u"]).all()
     assert fo.load(tmp_path / "checkpoint").summary["steps"] <= 13
     resumed = tiny_fit(data, steps=30, checkpoint=tmp_path / "checkpoint", resume=True)
     assert torch.equal(weights(resumed), weights(whole))

@@ -134,13 +134,8 @@ class Classical(Stages):
     def layers(self, x: View, stack: Any) -> tuple[Phase, View]:
         mixing, layers, self.sums = self.mixing, stack.layers, self.fields(self.depth)
         lift, *weights = self.transposed([layers[0].lift, *(layer.weight for layer in layers)])
-        phase = self.phase()
-        v = phase.scratch(phase.tile, self.width)
-        phase.product(v, x, lift)
+        self._analyse_lifted(x, lift)
         for n, layer in enumerate(layers):
-            self.analysis.analyse(phase, mixing.analysed(self.spectra[n]), v)
-            if n:
-                phase.product(self.sums[n], v, weights[n], self.by_rows(layer.bias))
             coefficients = mixing.forward(self.program, layer, self.spectra[n])
             phase = self.phase(last=n + 1 == self.depth)
             v = phase.scratch(phase.tile, self.width)
@@ -150,7 +145,21 @@ class Classical(Stages):
             self.synthesis.synthesise(phase, total, coefficients, self.sums[n] if n else total)
             if n + 1 < self.depth:
                 phase.gelu(v, total)
+                self.analysis.analyse(phase, mixing.analysed(self.spectra[n + 1]), v)
+                phase.product(self.sums[n + 1], v, weights[n + 1], self.by_rows(layers[n + 1].bias))
         return phase, total
+
+    def _analyse_lifted(self, x: View, lift: View) -> None:
+        """Where all channels take the same functions, analyse the input's few, and lift their coefficients."""
+        out, self.few = self.mixing.analysed(self.spectra[0]), None
+        if self.analysis.period == 1:
+            phase, self.few = self.program.phase(*self.rows), self.layout.buffer(*out.shape[:-1], len(lift))
+            self.analysis.analyse(phase, self.few, x)
+            phase.product(out, self.few, lift)
+        else:
+            phase = self.phase()
+            phase.product(v := phase.scratch(phase.tile, self.width), x, lift)
+            self.analysis.analyse(phase, out, v)
 
     def layers_back(self, phase: Phase, x: View, d_x: View | None, stack: Any, d_stack: Any) -> None:
         mixing = self.mixing
@@ -160,15 +169,19 @@ class Classical(Stages):
             d_analysed = mixing.backward(self.program, layer, d_layer, self.spectra[n])
             phase = self.phase()
             v, d_v = (phase.scratch(phase.tile, self.width) for _ in range(2))
-            self.analysis.synthesise(phase, d_v, d_analysed)
+            if n or d_x is not None or self.few is None:
+                self.analysis.synthesise(phase, d_v, d_analysed)
             if n:
                 phase.product(d_v, d_total, self.by_rows(layer.weight), d_v)
                 phase.gelu_back(v, self.sums[n - 1], d_v, self.sums[n - 1])
             self.learn(phase, d_total, v if n else x, d_layer.weight, d_layer.bias)
-        self.learn(phase, d_v, x, d_layer.lift)
         if d_x is not None:
             phase.product(d_x, d_v, layer.lift)
             phase.product(d_x, d_total, self.by_rows(layer.weight), d_x)
+        if self.few is None:
+            self.learn(phase, d_v, x, d_layer.lift)
+        else:
+            self.learn(self.program.phase(*self.rows), d_analysed, self.few, d_layer.lift)
 
 
 class Residual(Stages):
