@@ -23,7 +23,7 @@ GUARD = 64
 
 @pytest.fixture(autouse=True, scope="module")
 def runs():
-    """Counts the programs that run, on three threads, with NaN around each array and in all the memory they borrow."""
+    """Counts the programs, which run on three threads with NaN around each array and in all the memory they borrow."""
     run, borrow, count = Program.run, runtime.borrow, []
 
     def guarded(program, memory, tensors):
@@ -44,7 +44,7 @@ def runs():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Program, "run", guarded)
         patch.setattr(runtime, "borrow", poisoned)
-        patch.setattr(runtime, "chunks", lambda work: 1 + 2 * (work % 7 < 2))
+        patch.setattr(runtime, "chunks", lambda work: 3)
         yield count
 
 
@@ -108,7 +108,7 @@ def test_a_network_on_a_grid(axes, longest, runs, data):
 )
 def test_every_basis(basis, axes, runs):
     torch.manual_seed(0)
-    shape = [131] if axes == 1 else [5, 4, 6, 5][:axes]
+    shape = [147] if axes == 1 else [5, 4, 6, 5][:axes]
     model = lively(fo.FNO(grid_of(shape), 2, 1, 2 + 5 * (axes == 1), 16, 2, scalars=1, basis=basis))
     assert_equals_the_reference(model, torch.randn(2, *shape, 2), runs)
 
@@ -119,6 +119,15 @@ def test_a_network_on_a_mesh(runs, axes, points, width, depth, scalars):
     torch.manual_seed(0)
     model = lively(MeshFNO(grid_of([points]), 7, 2, [3] * axes, width, depth, scalars=scalars))
     x = torch.cat([2 * torch.rand(3, points, 5) - 1, torch.rand(3, points, 2) / points], -1)
+    assert_equals_the_reference(model, x, runs, wants_input=False)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_threads_share_one_mesh(threads, runs, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(runtime, "chunks", lambda work: threads)
+    model = lively(MeshFNO(grid_of([251]), 5, 1, [3, 3], 20, 2, scalars=1))
+    x = torch.cat([2 * torch.rand(1, 251, 3) - 1, torch.rand(1, 251, 2) / 251], -1)
     assert_equals_the_reference(model, x, runs, wants_input=False)
 
 

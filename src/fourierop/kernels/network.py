@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fourierop.kernels import runtime
-from fourierop.kernels.mixing import Mixing
+from fourierop.kernels.integrals import Mixing
 from fourierop.kernels.program import Layout, Program
 from fourierop.kernels.stages import Classical, Residual
 from fourierop.layers.stack import Integral, Stack

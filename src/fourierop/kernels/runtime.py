@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -18,6 +18,7 @@ LEAST_CALL = WORTH_LOADING // 200  # what the smallest call counts as
 THREAD_WORK = 1 << 21  # multiplications that are worth another thread
 LARGEST_KEPT = 1 << 26  # values in a prediction's memory that is kept for the next
 
+_PLAIN = (Tensor, nn.Parameter)
 _lock = threading.Lock()
 _routine = None
 _work = 0
@@ -57,19 +58,15 @@ def eager() -> bool:
     return not (torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
-def plain(tensors: Iterable[Tensor]) -> bool:
-    """Whether all are float32 in the CPU's memory, and no `torch.func` transform or forward derivative follows them."""
+def plain(tensors: Sequence[Tensor]) -> bool:
+    """Whether all are float32 in the CPU's memory, and no `torch.func` transform or forward derivative is at work."""
     try:
-        return all(
-            type(each) in (Tensor, nn.Parameter)
-            and each.dtype is torch.float32
-            and each.is_cpu
-            and each.data_ptr()
-            and forward_ad.unpack_dual(each).tangent is None
-            for each in tensors
-        )
+        for each in tensors:
+            if not (type(each) in _PLAIN and each.dtype is torch.float32 and each.is_cpu and each.data_ptr()):
+                return False
     except RuntimeError:  # a transform's tensors have no memory of their own
         return False
+    return forward_ad.unpack_dual(tensors[0]).primal is tensors[0]  # it is a view while there may be tangents
 
 
 def borrow(size: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fourierop.kernels.mixing import Mixing
+from fourierop.kernels.integrals import Mixing
 from fourierop.kernels.program import Phase, Program, View
 from fourierop.layers.stack import Stack
 

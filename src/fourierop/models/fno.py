@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from fourierop.kernels import network as kernels
-from fourierop.kernels.mixing import OnGrid
+from fourierop.kernels.integrals import OnGrid
 from fourierop.layers.modes import Plan
 from fourierop.layers.spectral import SpectralWeights, mix
 from fourierop.layers.stack import Layer, Stack

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from fourierop.grid import Grid
 from fourierop.kernels import network as kernels
-from fourierop.kernels.mixing import OnMesh
+from fourierop.kernels.integrals import OnMesh
 from fourierop.layers.modes import Pairing
 from fourierop.layers.spectral import SpectralWeights, gate, mix
 from fourierop.layers.stack import Layer

@@ -140,7 +140,7 @@ class Coverage:
                     ).format(name, asked[row].item(), batch.label(row), *intervals[row].tolist()),
                 )
         if most := self.shape_limits(batch, number):
-            with torch.no_grad():
+            with torch.inference_mode():
                 measured = self.shares(operator, batch)
             for kind, shares in ((kind, each.numpy(force=True)) for kind, each in measured.items()):
                 if shares.max() > most[kind]:
