@@ -20,6 +20,7 @@ from peers import PlainFNO, neuraloperator_fno
 from torch import nn
 
 import fourierop as fo
+from fourierop.kernels import runtime
 from fourierop.layers.transforms import FFT_FROM_MODES
 
 INPUTS, DEPTH, PROJECTION = 4, 4, 128
@@ -63,11 +64,13 @@ def drawn(seed: int) -> list[Case]:
     rng = random.Random(seed)
     primes = [n for n in range(200, 2000) if all(n % d for d in range(2, n))]
     cases = []
-    for dimensions, sizes in [(1, primes), (2, range(25, 100, 2)), (3, range(12, 36)), (4, range(8, 15))]:
-        shape = tuple(rng.sample(sizes, dimensions))
+    sides = {1: primes, 2: range(25, 100, 2), 3: range(12, 36), 4: range(8, 15)}
+    widths = rng.sample([20, 24, 40, *rng.sample(range(16, 49, 4), 2)], 5)
+    for dimensions, width in zip((1, 2, 2, 3, 4), widths, strict=True):
+        shape = tuple(rng.sample(sides[dimensions], dimensions))
         batch = max(2, min(32, rng.randrange(30_000, 80_000) // math.prod(shape)))
         most = min(24, min(shape) // 4)
-        cases.append(Case("random", shape, batch, rng.randrange(16, 49, 4), rng.randint(max(2, most // 2), most)))
+        cases.append(Case("random", shape, batch, width, rng.randint(max(2, most // 2), most)))
     return cases
 
 
@@ -219,6 +222,7 @@ def main() -> None:
     networks = [network for network in NETWORKS if build(network, CASES[0]) is not None]
     multiprocessing.set_forkserver_preload(["torch", "torch._dynamo", "fourierop", "neuralop"])
     torch.set_num_threads(options.threads)
+    runtime.load()  # which predictions alone would do only once they had added up
 
     dtype = torch.bfloat16 if options.bfloat16 else torch.float32
     rate = matrix_rate(options.device, dtype)

@@ -75,7 +75,7 @@ def execute(code: Value, rows: Value, inner: Value, *starts: Value) -> None:
         function.attributes.add("noinline")
         own = ir.IRBuilder(function.append_basic_block())
         values = [Value(own, argument) for argument in function.args]
-        write(Instruction(PROCESSOR, *values[:4], *(Matrix(*values[n : n + 3]) for n in range(4, len(values), 3))))  # type: ignore[call-arg, arg-type]
+        write(Instruction(PROCESSOR, *values[:4], *(Matrix(*values[n : n + 3]) for n in range(4, len(values), 3))))  # type: ignore[arg-type]
         own.ret_void()
         with builder.if_then(_word(code, e.OPERATION).test("==", number)):
             builder.call(function, [value.raw for value in given])
@@ -90,8 +90,7 @@ def address(run: Value, code: Value, number: Value, chunk: Value, point: Value, 
     return found
 
 
-@intrinsic
-def loop_indices(context: Any, numbers: Any) -> Any:
+def _loop_indices(context: Any, numbers: Any) -> Any:
     """A task's place in each of its phase's loops, the fastest first."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> ir.Value:
@@ -104,6 +103,9 @@ def loop_indices(context: Any, numbers: Any) -> Any:
         return cgutils.pack_array(builder, [index.get().raw for index in indices])
 
     return types.UniTuple(types.int64, e.MOST_LOOPS)(numbers), generate
+
+
+loop_indices: Any = intrinsic(_loop_indices)
 
 
 def compiled() -> CFunc:

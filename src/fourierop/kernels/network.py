@@ -93,7 +93,8 @@ class Call:
         d_weights = [each.new_empty(each.shape) for each in weights] if programs.for_weights else []
         programs.backward.run(self.memory, [*given, self._padded(d_y), *d_x, *d_weights])
         self.finish()
-        return [d_x[0][:, : x.shape[1]] if d_x else None, *(d_weights or [None] * len(weights))]
+        absent: list[Tensor | None] = [None] * len(weights)
+        return [d_x[0][:, : x.shape[1]] if d_x else None, *(d_weights or absent)]
 
     def finish(self, largest_kept: float = math.inf) -> None:
         memory, self.memory = self.memory, None

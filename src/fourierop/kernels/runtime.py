@@ -95,7 +95,7 @@ def launch(run: int, threads: int) -> None:
     if threads == 1:
         _routine.ctypes(run)
     elif not _forked and (parallel := _openmp()):
-        parallel(_routine.address, run, threads, 0)
+        parallel(_routine.address or 0, run, threads, 0)
     else:
         helpers = [_pool().submit(_routine.ctypes, run) for _ in range(threads - 1)]
         try:

@@ -14,7 +14,6 @@ import numpy as np
 
 from fourierop.kernels.integrals import Mixing
 from fourierop.kernels.program import Phase, Program, View
-from fourierop.layers.stack import Stack
 
 TILE_VALUES = 3072  # in the widest array of a tile, so that a stage's few stay in the first-level cache
 TILE_ROWS = 24  # every processor's tiles of registers divide this
@@ -28,7 +27,7 @@ class Stages(ABC):
     tensors, each if it is wanted. `shapes` holds the shape of each of those in its place.
     """
 
-    def __init__(self, mixing: Mixing, shapes: Stack, inputs: int, for_input: bool, for_weights: bool) -> None:
+    def __init__(self, mixing: Mixing, shapes: Any, inputs: int, for_input: bool, for_weights: bool) -> None:
         self.mixing, self.layout, self.shapes, self.keeps = mixing, mixing.layout, shapes, for_input or for_weights
         self.rows, self.points, self.width, self.depth = mixing.rows, mixing.points, mixing.width, len(shapes.layers)
         self.hidden, self.outputs = shapes.projection[0][0], shapes.projection[2][0]

@@ -1,11 +1,11 @@
 """Vectors of float32 and loops over them, as LLVM's portable instructions."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from llvmlite import binding, ir
-from numba import config
 from numba.core import cgutils
 
 FLOAT, WORD, INDEX = ir.FloatType(), ir.IntType(64), ir.IntType(32)
@@ -18,7 +18,7 @@ class Processor(NamedTuple):
     @classmethod
     def present(cls) -> "Processor":
         """The one that Numba compiles for."""
-        features = config.CPU_FEATURES
+        features = os.environ.get("NUMBA_CPU_FEATURES")
         if features is None:
             features = binding.get_host_cpu_features().flatten()
         if binding.get_process_triple().startswith(("aarch64", "arm64")):

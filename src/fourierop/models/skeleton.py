@@ -61,9 +61,9 @@ class Skeleton(Network):
         for pointwise, spectral, steer in zip(self.pointwise, self.spectral, steering, strict=True):
             assert isinstance(pointwise, nn.Linear)
             absorbs = not (layers or entry)
-            affine = steer.affine(*cast(pointwise.weight @ lift if absorbs else pointwise.weight, pointwise.bias))
+            weight, bias = steer.affine(*cast(pointwise.weight @ lift if absorbs else pointwise.weight, pointwise.bias))
             mixing = spectral.tensors() if isinstance(spectral, SpectralWeights) else ()
-            layers.append(Layer(len(layers), *affine, cast(lift)[0] if absorbs else None, steer.modes, mixing))
+            layers.append(Layer(len(layers), weight, bias, cast(lift)[0] if absorbs else None, steer.modes, mixing))
         return Stack(entry, tuple(layers), cast(hidden.weight, hidden.bias, output.weight, output.bias))
 
 
