@@ -1,5 +1,5 @@
 """`python -m fourierop`, which is also how torchrun starts it."""
 
-from fourierop.cli import main
+from fourierop.cli import program
 
-main()
+program()

@@ -1,5 +1,7 @@
 """The command line. Commands import the library only once they run, so that help comes at once."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -69,6 +71,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
             ):
                 raise
             _fail("The job ran out of memory. Use fewer points (--stride), or a smaller --batch, --width or --modes.")
+
+
+def program() -> None:
+    """`main` as a process of its own."""
+    # Loading torch makes a million lasting objects. Searching them for cycles, then and at the exit, is wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

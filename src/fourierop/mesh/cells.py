@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from scipy.spatial import ConvexHull
+import scipy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -89,7 +89,7 @@ def reference(kind: str, nodes: int) -> Reference:
 def _triangulation(places: np.ndarray) -> np.ndarray:
     """Delaunay's, as the underside of the lifted points. Uneven heights settle its ties without flat simplices."""
     heights = (places**2).sum(1) + 1e-3 * np.random.default_rng(0).random(len(places))
-    hull = ConvexHull(np.r_[np.c_[places, heights], [[*places.mean(0), 100]]])
+    hull = scipy.spatial.ConvexHull(np.r_[np.c_[places, heights], [[*places.mean(0), 100]]])
     simplices = np.sort(hull.simplices[hull.equations[:, -2] < -1e-6])
     inverted = np.linalg.det(places[simplices[:, 1:]] - places[simplices[:, :1]]) < 0
     simplices[inverted, :2] = simplices[inverted, 1::-1]

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import Delaunay, KDTree
+import scipy
 
 from fourierop.mesh.topology import components
 
@@ -27,7 +27,7 @@ def estimated_cells(points: np.ndarray) -> dict[str, np.ndarray]:
 
 def _filling(places: np.ndarray) -> np.ndarray:
     count, dimension = places.shape
-    simplices, tree = Delaunay(places).simplices, KDTree(places)
+    simplices, tree = scipy.spatial.Delaunay(places).simplices, scipy.spatial.KDTree(places)
     distances, neighbours = tree.query(places, min(8 * dimension - 7, count))
     spacing = distances[:, -1]
     stretch = _balls(places[simplices])[1] / spacing[simplices].mean(1)

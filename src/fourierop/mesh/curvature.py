@@ -1,8 +1,8 @@
 """The normal and curvature of a wall or a surface, smoothed over a length that the mesh's spacing does not set."""
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from fourierop.mesh.cells import spans
@@ -57,10 +57,12 @@ def smoothed(points: Tensor, simplices: np.ndarray, normal: Tensor) -> Tensor:
     cluster = _clusters(places.detach().numpy(), facing.detach().numpy())
     moments, centres = summed(moments, cluster, cluster.max() + 1).split([dimension + 2, dimension], 1)
     centres, faces = centres / (moments[:, :1] + TINY), unit(moments[:, 1:-1])
-    tree = KDTree(centres.detach().numpy())
+    tree = scipy.spatial.KDTree(centres.detach().numpy())
 
     def around(places: Tensor, facing: Tensor) -> Tensor:
-        pairs = KDTree(places.detach().numpy()).sparse_distance_matrix(tree, RADIUS, output_type="ndarray")
+        pairs = scipy.spatial.KDTree(places.detach().numpy()).sparse_distance_matrix(
+            tree, RADIUS, output_type="ndarray"
+        )
         i, j = (torch.from_numpy(pairs[side].astype(np.int64)) for side in "ij")
         way = places.index_select(0, i) - centres.index_select(0, j)
         opposed = (facing.index_select(0, i) * faces.index_select(0, j)).sum(1).clamp(max=0)  # a thin wall's far side

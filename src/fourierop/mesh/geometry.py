@@ -6,9 +6,9 @@ The points are the nodes, followed with `centres` by the cells' centres.
 from collections.abc import Collection, Sequence
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from fourierop.mesh.cells import measures
@@ -124,7 +124,8 @@ def spread(mesh: Mesh, values: Tensor, part: str | None, centres: bool = False) 
     if part is not None:
         at = np.r_[mesh.points, mesh.centres[: mesh.cell_count]] if centres else mesh.points
         own = mesh.nodes_of(part)
-        source = KDTree(mesh.points[own]).query(at + NUDGE[: mesh.dimension] * np.ptp(at, axis=0).max())[1]
+        nudged = at + NUDGE[: mesh.dimension] * np.ptp(at, axis=0).max()
+        source = scipy.spatial.KDTree(mesh.points[own]).query(nudged)[1]
         source[own] = np.arange(len(own))
         return values[..., source, :]
     return torch.cat([values, _on_cells(mesh, values)], -2) if centres and mesh.cell_count else values

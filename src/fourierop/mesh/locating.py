@@ -1,9 +1,8 @@
 """Values at any points inside a mesh."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
 from fourierop.mesh.mesh import CELLS, Mesh
 from fourierop.mesh.nearest import closest
@@ -12,7 +11,7 @@ from fourierop.mesh.topology import chunks
 SLACK = 0.1  # a point may lie this share of a cell's size outside it, since flat facets cut across a curved wall
 
 
-def interpolation(mesh: Mesh, at: ArrayLike, part: str | None = None) -> csr_array:
+def interpolation(mesh: Mesh, at: ArrayLike, part: str | None = None) -> "scipy.sparse.csr_array":
     """The matrix from values on the nodes (None), the "cells" or a boundary to the points `at`, as (point, dimension).
 
     Values on nodes are linear between neighbouring nodes, and those on cells are constant in each.
@@ -42,7 +41,7 @@ def interpolation(mesh: Mesh, at: ArrayLike, part: str | None = None) -> csr_arr
         column[mesh.topology.twin[own]] = column[own] = np.arange(len(own))
         columns = column[columns]
     starts = np.arange(len(at) + 1) * columns.shape[1]
-    return csr_array((weights.ravel(), columns.ravel(), starts), (len(at), mesh.count(part)))
+    return scipy.sparse.csr_array((weights.ravel(), columns.ravel(), starts), (len(at), mesh.count(part)))
 
 
 def _located(points: np.ndarray, simplices: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,16 +60,18 @@ def _located(points: np.ndarray, simplices: np.ndarray, at: np.ndarray) -> tuple
         rows[point[best]], weights[point[best]], gap[point[best]] = simplex[best], shares[best], distance[best]
 
     # Most points lie in a simplex whose centre is among the nearest. The rest try all that could reach them.
-    tree = KDTree(centres)
+    tree = scipy.spatial.KDTree(centres)
     for tries in ([1], [*range(2, min(8, len(centres)) + 1)] or [1]):
         for point in _left(gap):
             attempt(point.repeat(len(tries)), tree.query(at[point], tries)[1].ravel())
     reach = size + slack
     grade = np.floor(np.log2(reach))
     for members in (np.flatnonzero(grade == each) for each in np.unique(grade) if _left(gap)):
-        tree = KDTree(centres[members])
+        tree = scipy.spatial.KDTree(centres[members])
         for point in _left(gap):
-            pairs = KDTree(at[point]).sparse_distance_matrix(tree, reach[members].max(), output_type="ndarray")
+            pairs = scipy.spatial.KDTree(at[point]).sparse_distance_matrix(
+                tree, reach[members].max(), output_type="ndarray"
+            )
             attempt(point[pairs["i"]], members[pairs["j"]])
     return rows, weights, gap
 

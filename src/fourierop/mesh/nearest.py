@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from fourierop.mesh.cells import Array
 from fourierop.mesh.topology import chunks
@@ -46,7 +46,7 @@ def nearest(points: np.ndarray, simplices: np.ndarray, at: np.ndarray, workers: 
     centres, size, owners = _pieces(corners)
     grade = np.minimum(np.log2(size.max() / size) // 2, 2)
     classes = [np.flatnonzero(grade == each) for each in np.unique(grade)]
-    trees = [(owners[members], KDTree(centres[members], leafsize=32)) for members in classes]
+    trees = [(owners[members], scipy.spatial.KDTree(centres[members], leafsize=32)) for members in classes]
     tries, corners = (1, 3, 8)[simplices.shape[1] - 1], np.ascontiguousarray(corners.transpose(1, 2, 0))
     found = np.empty(len(at), np.int64)
     for rows in chunks(len(at), tries):

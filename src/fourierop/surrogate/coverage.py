@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
-from scipy import fft
 from torch import Tensor
 
 from fourierop.batch import Batch
@@ -217,8 +217,8 @@ def _wavenumbers(points: int, periodic: bool) -> int:
 def _waves(points: int, periodic: bool) -> np.ndarray:
     """An orthonormal transform, (point, wave): a cosine for each wavenumber, and a sine beside it if periodic."""
     if not periodic:
-        return fft.dct(np.eye(points), norm="ortho")
-    waves = fft.rfft(np.eye(points))
+        return scipy.fft.dct(np.eye(points), norm="ortho")
+    waves = scipy.fft.rfft(np.eye(points))
     return (waves / np.linalg.norm(waves, axis=0) * np.where(np.abs(waves.imag).max(0) > 1e-9, 2**0.5, 1)).view(float)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from fourierop.errors import InputError
 
@@ -212,12 +212,12 @@ def _add_sets(whole: Block, sets: Sequence[Block], path: Path) -> None:
     for block in sets:
         numbers = np.arange(len(block.points))
         if not block.matches(whole, "points"):
-            tree = tree or KDTree(whole.points)
+            tree = tree or scipy.spatial.KDTree(whole.points)
             distances, numbers = tree.query(block.points)
             if distances.max() > 1e-6 * np.ptp(whole.points, axis=0).max():
                 continue  # a probe or a cut, and no part of the mesh
         if block.name.startswith("zones/cellZones/"):
-            whole.regions[_label(block)] = KDTree(whole.centres).query(block.centres)[1]
+            whole.regions[_label(block)] = scipy.spatial.KDTree(whole.centres).query(block.centres)[1]
             continue
         if block.nodes.max(initial=0) >= len(numbers):
             raise InputError(f"The set {_label(block)!r} of {path} names nodes that the file lacks. Export it again.")
