@@ -15,6 +15,8 @@ Json = dict[str, Any]
 Range = tuple[float, float]
 COLOURS = ("#1f6fb2", "#d9730d", "#2e8b57", "#a23b9d", "#8a6d1d", "#c23b3b")
 _DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f0f0f0"], [0.75, "#f4a582"], [1, "#b2182b"]]
+_RULE_LABEL = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
+_BESIDE_BAR = {"l": 0, "r": 66, "t": 0, "b": 0, "autoexpand": False}
 _FRAME = {"showline": True, "linecolor": "#9aa3ad", "ticks": "outside", "zeroline": False, "exponentformat": "e"}
 
 
@@ -30,7 +32,7 @@ class Scale(NamedTuple):
         return cls((-most, most), _DIVERGING)
 
     def keys(self, letter: str) -> Json:
-        bar = {"thickness": 12, "outlinewidth": 0, "exponentformat": "e", "xpad": 4, "len": 0.9}
+        bar = {"thickness": 12, "outlinewidth": 0, "exponentformat": "e", "xpad": 4, "len": 0.8, "nticks": 6}
         low, high = self.limits
         return {f"{letter}min": low, f"{letter}max": high, "colorscale": self.colours, "colorbar": bar}
 
@@ -49,7 +51,7 @@ def _layout(titles: Sequence[str], **more: Any) -> Json:
         f"{letter}axis": _FRAME | {"title": {"text": text(title), "standoff": 6}} | more.pop(letter, {})
         for letter, title in zip("xy", titles, strict=False)
     }
-    margin = {"l": 62, "r": 16, "t": 28, "b": 42}
+    margin = {"l": 62, "r": 16, "t": 28, "b": 42, "autoexpand": False}  # growing it would draw the figure twice
     return {"margin": margin, "font": {"family": "system-ui, sans-serif"}, "showlegend": False, **axes, **more}
 
 
@@ -81,40 +83,29 @@ def with_rules(figure: Json, places: Sequence[float], numbered: bool) -> Json:
     return figure
 
 
-_RULE_LABEL = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
+def _probes(points: np.ndarray) -> list[Json]:
+    """Numbered pins at (probe, axis). NaN hides one."""
+    pin = {"bgcolor": "white", "bordercolor": "#222", "arrowcolor": "#222", "arrowhead": 6, "arrowwidth": 1}
+    return [
+        pin | {"text": str(number), "ax": 12, "ay": -18, **dict(zip("xyz", point.tolist(), strict=False))}
+        for number, point in enumerate(points, 1)
+        if np.isfinite(point).all()
+    ]
 
 
-def _probes(points: np.ndarray) -> Json:
-    """Numbered marks at (probe, axis). NaN hides one."""
-    marker = {"color": "white", "size": 17 if points.shape[1] == 2 else 11, "line": {"color": "black", "width": 1}}
-    return {
-        "type": "scatter" if points.shape[1] == 2 else "scatter3d",
-        "mode": "markers+text",
-        "marker": marker,
-        "text": [str(number + 1) for number in range(len(points))],
-        "textposition": "middle center" if points.shape[1] == 2 else "top center",
-        "textfont": {"color": "black"},
-        "hoverinfo": "skip",
-        **dict(zip("xyz", points.T, strict=False)),
-    }
-
-
-def _plane(titles: Sequence[str], points: Sequence[np.ndarray]) -> Json:
+def _plane(titles: Sequence[str], points: Sequence[np.ndarray], at: np.ndarray) -> Json:
     """To scale, unless that would leave a sliver."""
     width, height = (np.ptp(line) for line in points)
     x = {"constrain": "domain", "showgrid": False}
-    return _layout(titles, x=x, y=x | ({"scaleanchor": "x"} if width / 8 <= height <= 8 * width else {}))
+    y = x | ({"scaleanchor": "x"} if width / 8 <= height <= 8 * width else {})
+    return _layout(titles, x=x, y=y, annotations=_probes(at), margin=_BESIDE_BAR | {"l": 52, "t": 8, "b": 42})
 
 
 def image(axes: Sequence[np.ndarray], values: np.ndarray, titles: Sequence[str], scale: Scale, at: np.ndarray) -> Json:
     """`values` are (x, y), and `at` holds the probes."""
     hover = {"hovertemplate": "%{z:.5g} at %{x:.4g}, %{y:.4g}<extra></extra>", "hoverongaps": False}
     trace = {"type": "heatmap", "x": axes[0], "y": axes[1], "z": values.T, **hover, **scale.keys("z")}
-    layout = _plane(titles, axes)
-    for letter, line in zip("xy", axes, strict=True):  # or the probes' marks would widen it
-        ends = [1.5 * line[0] - 0.5 * line[1], 1.5 * line[-1] - 0.5 * line[-2]] if len(line) > 1 else None
-        layout[f"{letter}axis"]["range"] = ends
-    return {"data": [trace, *[_probes(at)] * bool(len(at))], "layout": layout}
+    return {"data": [trace], "layout": _plane(titles, axes, at)}
 
 
 @lru_cache(4)
@@ -137,7 +128,7 @@ def surface(
     where = "%{x:.4g}, %{y:.4g}" + ", %{z:.4g}" * (not flat) + "<extra></extra>"
     if filled:  # only a scene can colour triangles, so a flat mesh is one that is seen from above
         vertices = np.c_[vertices, np.zeros(len(vertices))] if flat else vertices
-        at = np.c_[at, np.full(len(at), 0.1)] if flat else at
+        at = np.c_[at, np.zeros(len(at))] if flat else at
         light = {"ambient": 1, "diffuse": 0} if flat else {"ambient": 0.75, "diffuse": 0.35}
         trace = {"type": "mesh3d", "intensity": values[picks], "flatshading": True, **scale.keys("c")}
         trace |= {"lighting": light | {"specular": 0, "fresnel": 0, "facenormalsepsilon": 0}}
@@ -146,20 +137,21 @@ def surface(
         marker = {"color": values[picks], "size": 7 if flat else 3, "showscale": True, **scale.keys("c")}
         trace = {"type": "scatter" if flat else "scatter3d", "mode": "markers", "marker": marker}
         trace |= {"hovertemplate": "%{marker.color:.5g} at " + where}
-    data = [trace | dict(zip("xyz", vertices.T, strict=False)), *[_probes(at)] * bool(len(at))]
+    data = [trace | dict(zip("xyz", vertices.T, strict=False))]
     if flat and not filled:
-        return {"data": data, "layout": _plane(titles, list(vertices.T))}
+        return {"data": data, "layout": _plane(titles, list(vertices.T), at)}
     scene: Json = {
-        f"{letter}axis": {"title": {"text": text(title)}, "showspikes": False, "nticks": 5, "tickfont": {"size": 11}}
+        f"{letter}axis": {"title": {"text": text(title)}, "showspikes": False, "nticks": 5, "tickangle": 0}
         for letter, title in zip("xyz", titles, strict=False)
     }
     sides = np.ptp(vertices, axis=0) / np.linalg.norm(np.ptp(vertices, axis=0)[: mesh.dimension])
-    scene |= {"aspectmode": "manual", "aspectratio": dict(zip("xyz", 1.5 * sides.clip(0.02), strict=True))}
+    scene |= {"aspectmode": "manual", "aspectratio": dict(zip("xyz", 1.35 * sides.clip(0.02), strict=True))}
+    scene["annotations"] = _probes(at)
     if flat:
         above = {"eye": {"x": 0, "y": -1e-3, "z": 2}, "up": {"x": 0, "y": 1, "z": 0}}
         scene |= {"camera": above | {"projection": {"type": "orthographic"}}, "dragmode": "pan"}
-        scene["aspectratio"] = dict(zip("xyz", 1.35 * (sides / sides.max()).clip(0.02), strict=True))
+        scene["aspectratio"] = dict(zip("xyz", 1.2 * (sides / sides.max()).clip(0.02), strict=True))
         scene["zaxis"] = {"visible": False, "range": [-1, 1]}
     else:
         scene["camera"] = {"eye": {"x": 1.1, "y": -1.8, "z": 1.1}}
-    return {"data": data, "layout": _layout([], scene=scene, margin={"l": 0, "r": 0, "t": 0, "b": 0})}
+    return {"data": data, "layout": _layout([], scene=scene, margin=_BESIDE_BAR)}

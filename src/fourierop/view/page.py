@@ -19,6 +19,8 @@ from fourierop.view.figures import Json, Range, Scale, titled
 from fourierop.view.quantities import Quantity, Series, nearest, quantities
 from fourierop.view.viewer import Answer, Case, Viewer
 
+FLAT = 1e-5  # of a field's size: a smaller range is rounding, which the scale should not magnify
+
 
 @dataclass(frozen=True)
 class Display:
@@ -125,7 +127,8 @@ def _limits(*arrays: np.ndarray | None) -> Range:
     known = [each[np.isfinite(each)] for each in arrays if each is not None]
     known = [each for each in known if each.size] or [np.zeros(1)]
     low, high = float(min(map(np.min, known))), float(max(map(np.max, known)))
-    return (low, high) if low < high else (low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2)
+    margin = 0.0 if high - low > FLAT * abs(high) else 0.01 * abs(high) or 1.0
+    return low - margin, high + margin
 
 
 def _panels(
@@ -153,7 +156,7 @@ def _panels(
     error = "Prediction − truth"
     if whole.truth is not None and whole.difference is not None and quantity.part != "phase":
         size = np.nansum(whole.truth.astype(float) ** 2)
-        error += f": {np.sqrt(np.nansum(whole.difference.astype(float) ** 2) / size):.2%} (relative L2)" if size else ""
+        error += f": {100 * np.sqrt(np.nansum(whole.difference.astype(float) ** 2) / size):.3g}% in L2" if size else ""
     panels: dict[str, Json | None]
     if len(drawn) == 1:
         limits = display.limits or _limits(*series[:4])

@@ -127,10 +127,16 @@ class Viewer:
     def steps(self, case: Case) -> int:
         """Of a rollout: by default, as many as the run's frames or its schedules hold. It is 0 for other models."""
         run, schema = self.run(case.run), self.schema
-        if not schema.history or case.steps is not None:
-            return case.steps if schema.history and case.steps else 0
+        if not schema.history:
+            return 0
+        if case.steps is not None:
+            return case.steps
         given = run.inputs | run.params
-        lengths = [given[name].shape[1] - each.reads + 1 for name, each in schema.forcing.items()]
+        lengths = [
+            given[name].shape[1] + 1 - max(each.reads, schema.history + (each.timing == "frames"))
+            for name, each in schema.forcing.items()
+            if name in run.inputs or np.ptp(run.params[name])  # a constant holds for ever
+        ]
         held = min(lengths, default=(run.frames or 0) - schema.history)
         return held if held > 0 else self.surrogate.summary.get("validation_steps") or STEPS
 
@@ -151,7 +157,10 @@ class Viewer:
         own, clock = self.run(case.run).params, self.clock(case)
         if unknown := case.params.keys() - self.spans.keys():
             raise InputError(f"The model has no parameter {unknown.pop()!r}.")
-        moved = tuple((k, v) for k, v in case.params.items() if not np.allclose(own[k], v, rtol=1e-6, atol=0))
+        slack = {
+            name: 1e-5 * (span.low if span.logarithmic else span.high - span.low) for name, span in self.spans.items()
+        }
+        moved = tuple((k, v) for k, v in case.params.items() if not np.allclose(own[k], v, 1e-7, slack[k]))
         time = clock and (clock.value if case.time is None else case.time)
         answer = self._predicted(case.run, moved, None if self.in_frames else time, self.steps(case), case.interval)
         return answer if answer.times is None else answer._replace(frame=int(np.abs(answer.times - time).argmin()))
@@ -195,12 +204,11 @@ class Viewer:
         """The frame that was asked for, as the writers take it. NAME_truth is there if the file holds it."""
         run, frame, arrays, units = answer.run, answer.frame, {}, dict(self.units)
         truth = {f"{name}_truth": each for name, each in answer.truth.items() if not np.isnan(each[frame]).all()}
-        for name, values in (truth | answer.values).items():
+        for name, values in (answer.values | truth).items():
             output = self._output(name)
             variable = replace(self.schema.outputs[output], timing=None)
             arrays[name] = Array(values[[frame]], run.axes_of(variable), face=variable.support.face_name(run.grid))
             units |= {name: units[output]} if output in units else {}
-        arrays = {name: arrays[name] for name in (*answer.values, *truth)}
         time = None if answer.times is None else answer.times[[frame]]
         return Runs([run.grid], arrays, time, run.mask, [run.label(0)], units)
 
