@@ -84,7 +84,7 @@ def space_filling(places):
     return chosen
 
 
-def explored(pool, seed):
+def explored(pool, seed, method):
     given = {**pool.inputs, **pool.params}
 
     def solver(case):
@@ -101,7 +101,7 @@ def explored(pool, seed):
             batch=BATCH,
             steps=ROUND_STEPS,
             seed=seed,
-            method="laplace",
+            method=method,
             **TRAINING,
         )
         runs = fo.read(f"{folder}/data.npz")
@@ -118,6 +118,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=", ".join(PROBLEMS))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--method", default="ensemble")
     options = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", fo.ExtrapolationWarning)
@@ -136,7 +137,7 @@ def main():
         test, errors = PROBLEMS[name](np.random.default_rng(1000), TESTS).runs, []
         for seed in range(options.seeds):
             pool, places = PROBLEMS[name](np.random.default_rng(seed), CANDIDATES)
-            sets = explored(pool, seed), subset(pool, range(RUNS)), subset(pool, space_filling(places))
+            sets = explored(pool, seed, options.method), subset(pool, range(RUNS)), subset(pool, space_filling(places))
             errors.append([error(each, test, seed) for each in sets])
             print(name, seed, np.round(errors[-1], 5), file=sys.stderr)
         means = np.mean(errors, axis=0)
