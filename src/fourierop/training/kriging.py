@@ -174,7 +174,8 @@ class Kriging:
             {"kind": t.kernel.kind, "rank": len(p) - 1, "values": p.shape[1]}
             for t, p in zip(self.tuned, patterns, strict=True)
         ]
-        process = GaussianProcess(self.bare.grid, **blank | {"centres": len(z), "outputs": outputs})
+        blank.update(centres=len(z), outputs=outputs)
+        process = GaussianProcess(self.bare.grid, **blank)
         process.load_state_dict(copy.copy(self._blank.state_dict()) | {"centres": z}, strict=False)
         for number, each in enumerate(process.outputs):
             each.patterns = patterns[number]

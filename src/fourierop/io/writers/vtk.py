@@ -72,7 +72,7 @@ class _Frames:
         if isinstance(domain, Mesh):  # its named sets, as ones among zeros
             for store, sets in ((shape.point_data, domain.boundaries), (shape.cell_data, domain.regions)):
                 for name in sorted(sets.keys() - runs.arrays.keys()):
-                    store[name] = np.bincount(sets[name], minlength=store.valid_array_len).astype(np.uint8)
+                    store[name] = np.bincount(sets[name], minlength=store.valid_array_len or 0).astype(np.uint8)
         for name, array, values in _values(self):
             if "time" in array.axes:  # a schedule of intervals has nothing for the last frame
                 values = values[frame] if frame < len(values) else np.full(values.shape[1:], np.nan)
