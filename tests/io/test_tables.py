@@ -251,3 +251,12 @@ def test_too_many_columns_are_refused(monkeypatch):
     np.savetxt("d.csv", np.eye(11), delimiter=",")
     with pytest.raises(fo.InputError, match="11 columns"):
         fo.inspect("d.csv")
+
+
+def test_numbered_columns_may_be_parameters(tmp_path):
+    names = ["p1", "p2", "p3", "p4"]
+    table = fo.plan(dict.fromkeys(names, (0, 1)), 6, tmp_path / "doe.csv")
+    for run, value in enumerate(table["p3"], 1):
+        save(tmp_path / f"run_{run}.csv", {"x": X, "u": value * X})
+    data = fo.read([tmp_path / "doe.csv", tmp_path / "run_*.csv"], outputs=["u"], params=names)
+    assert_allclose(data.outputs["u"], np.outer(data.params["p3"], X), rtol=1e-6)

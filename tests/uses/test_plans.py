@@ -75,7 +75,6 @@ def test_a_plan_loads_no_torch(tmp_path):
         ("--param a=0:1:log --runs 9", "above zero"),
         ("--param x=0:1 --runs 9", "Rename"),
         ("--param '=cmd()=0:1' --runs 9", "cannot head"),
-        ("--param p1=0:1 --param p2=0:1 --param p3=0:1 --param p4=0:1 --runs 9", "by words"),
         ("--param a=0:1 --runs 9 --file same.csv", "{sample}"),
         ("--param a=0:1 --runs 4 --extend old.csv", "count among"),
         ("--param b=0:1 --runs 9 --extend old.csv", "number for 'b'"),

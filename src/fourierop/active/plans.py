@@ -15,7 +15,7 @@ import pandas as pd
 from fourierop.errors import InputError, require_whole
 from fourierop.files import PathLike
 from fourierop.io.formats import open_files
-from fourierop.io.formats.text.headings import axis_of, spread_fields
+from fourierop.io.formats.text.headings import axis_of
 from fourierop.io.writing import SAMPLE, require_table, write_table
 from fourierop.memory import require_memory
 
@@ -163,8 +163,6 @@ def _ranges(params: Mapping[str, Sequence[float | str]]) -> tuple[dict[str, Rang
             raise InputError(f"The parameter {name!r} {fault}. Rename it, as in {name}_value.")
         ranges[name] = Range.of(name, given)
         units |= {name: match[2].strip()} if match[2] else {}
-    for numbered in spread_fields(ranges).values():
-        raise InputError(f"The columns {', '.join(numbered)} would be read as one field's points. Name them by words.")
     return ranges, units
 
 

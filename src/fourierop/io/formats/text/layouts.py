@@ -25,6 +25,8 @@ from fourierop.io.formats.text.rows import Key, Lattice
 from fourierop.io.formats.text.table import Table
 from fourierop.io.stored import Contents, Hints, Stored
 
+MOST_PARAMETERS = 64  # numbered columns that can each be named alone
+
 
 def contents(table: Table, hints: Hints, stem: str = "") -> Contents:
     """`stem` names an array that the table does not."""
@@ -88,6 +90,10 @@ def _runs(file: Contents, columns: Columns, stem: str) -> Contents:
             array, axes = lattice.filled(values.reshape(count, *shape)), (*lattice.axes, *"xyzw"[: len(shape)])
             forms = [each for each in rows.forms(array, axes) if "x" in (each.axes or ())]
             put(file, name, forms, one_unit(columns, name, numbers))
+            for column in points if len(points) <= MOST_PARAMETERS else ():  # p1, p2, … may as well be parameters
+                i = columns.plain[column]
+                forms = rows.forms(lattice.filled(values[:, numbers.index(i)]), lattice.axes)
+                put(file, column, forms, columns.headings[i].unit, listed=False)
     for name, i in singles.items():
         if name in columns.spread:
             raise InputError(f"{table} has a column {name!r} beside {next(iter(columns.spread[name]))!r}. Rename it.")
