@@ -16,6 +16,7 @@ nav:
       - studies.md
       - meshes.md
       - stepping.md
+      - view.md
   - Learn:
       - how-it-works.md
       - Labs: labs.md

@@ -16,7 +16,7 @@ Range = tuple[float, float]
 COLOURS = ("#1f6fb2", "#d9730d", "#2e8b57", "#a23b9d", "#8a6d1d", "#c23b3b")
 _DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f0f0f0"], [0.75, "#f4a582"], [1, "#b2182b"]]
 _RULE_LABEL = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
-_BESIDE_BAR = {"l": 0, "r": 66, "t": 0, "b": 0, "autoexpand": False}
+_BESIDE_BAR = {"l": 0, "r": 74, "t": 0, "b": 0, "autoexpand": False}
 _FRAME = {"showline": True, "linecolor": "#9aa3ad", "ticks": "outside", "zeroline": False, "exponentformat": "e"}
 
 
@@ -51,7 +51,7 @@ def _layout(titles: Sequence[str], **more: Any) -> Json:
         f"{letter}axis": _FRAME | {"title": {"text": text(title), "standoff": 6}} | more.pop(letter, {})
         for letter, title in zip("xy", titles, strict=False)
     }
-    margin = {"l": 62, "r": 16, "t": 28, "b": 42, "autoexpand": False}  # growing it would draw the figure twice
+    margin = {"l": 72, "r": 16, "t": 28, "b": 42, "autoexpand": False}  # growing it would draw the figure twice
     return {"margin": margin, "font": {"family": "system-ui, sans-serif"}, "showlegend": False, **axes, **more}
 
 
