@@ -42,3 +42,4 @@ def view(
         if browser:  # one that runs in the terminal would block
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         serving.serve_forever()
+    raise typer.Exit(130)  # only Ctrl-C ends it, which the server swallows
