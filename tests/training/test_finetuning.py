@@ -83,7 +83,8 @@ def test_a_new_range_alone_is_learned_and_the_old_one_kept(old, runs, monkeypatc
     new, before = runs(60, 1, (1.0, 2.0)), runs(40, 9)
     tuned = fo.fit(new, old, steps=120, **QUIET)
     assert error(tuned, runs(40, 8, (1.0, 2.0))) < 0.3 * error(old, runs(40, 8, (1.0, 2.0)))
-    assert error(tuned, before) < min(2 * error(old, before), 1.2 * tuned.summary["validation_error"])
+    assert error(tuned, before) < 2 * error(old, before)
+    assert fo.evaluate(tuned, before).error < 1.2 * tuned.summary["validation_error"]  # in the same measure
     assert tuned.coverage.ranges["parameter"]["nu"] == pytest.approx([0, 2], abs=0.1)
     monkeypatch.setattr(finetuning, "rehearsal_for", lambda *_: None)
     assert error(fo.fit(new, old, steps=120, **QUIET), before) > 2 * error(tuned, before)
