@@ -103,7 +103,9 @@ def train(
     ] = False,
     method: Annotated[str | None, _uncertainty("laplace (the default) or ensemble.")] = None,
     interval: Annotated[float | None, _uncertainty("the highest level that you will ask for; 0.9 by default.")] = None,
-    calibration: Annotated[int | None, _uncertainty("runs set aside to size the bands; a fifth by default.")] = None,
+    calibration: Annotated[
+        int | None, _uncertainty("runs set aside to size the bands; by default a fifth, or none of few runs.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint beside --out.")] = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,

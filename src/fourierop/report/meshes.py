@@ -20,7 +20,7 @@ class Drawing(NamedTuple):
 
 def drawings(mesh: Mesh, part: str | None) -> list[Drawing]:
     """Of values on the nodes (None), the "cells" or a boundary."""
-    corners, picks = _shapes(mesh, part)
+    corners, picks = polygons(mesh, part)
     if mesh.dimension == 1:
         places = mesh.centres[: mesh.cell_count] if part == CELLS else mesh.points[_nodes(mesh, part)]
         order = places[:, 0].argsort()[:, None]
@@ -41,7 +41,7 @@ def _nodes(mesh: Mesh, part: str | None) -> np.ndarray:
     return np.arange(mesh.size) if part is None else mesh.nodes_of(part)
 
 
-def _shapes(mesh: Mesh, part: str | None) -> tuple[np.ndarray, np.ndarray]:
+def polygons(mesh: Mesh, part: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Points, lines or triangles in space, and the numbers of their values."""
     topology = mesh.topology
     simplices, owners = (topology.walls, topology.owners) if topology.rank == 3 else topology.simplices()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fourierop.mesh.mesh import CELLS, Mesh
-from fourierop.report.meshes import _shapes
+from fourierop.report.meshes import polygons
 from fourierop.view.quantities import Series
 
 Json = dict[str, Any]
@@ -111,7 +111,7 @@ def image(axes: Sequence[np.ndarray], values: np.ndarray, titles: Sequence[str],
 @lru_cache(4)
 def _skin(mesh: Mesh, part: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Vertices, the number of each one's value, and the simplices that join them. Cells share no vertices."""
-    corners, picks = _shapes(mesh, part)
+    corners, picks = polygons(mesh, part)
     vertices, picks = corners.reshape(-1, mesh.dimension), np.broadcast_to(picks, corners.shape[:2]).ravel()
     if part == CELLS:
         return vertices, picks, np.arange(len(picks)).reshape(corners.shape[:2])
