@@ -218,3 +218,11 @@ def test_a_file_too_large_for_memory_is_refused(noise, monkeypatch, path):
     monkeypatch.setattr(memory, "memory_limit", lambda: 10_000)
     with pytest.raises(fo.InputError, match=r"GB of memory.*HDF5 or \.npy"):
         _read(path)
+
+
+@pytest.mark.parametrize("role", ["outputs", "trajectory"])
+def test_a_schedule_of_few_frames_is_no_vector(tmp_path, role):
+    q, u = np.random.default_rng(0).random((2, 12, 5, 16))
+    np.savez(tmp_path / "runs.npz", q=q, u=u, t=np.arange(5) / 10, x=np.linspace(0, 1, 16))
+    variable = fo.read(tmp_path / "runs.npz", inputs="q", **{role: "u"}).schema.inputs["q"]
+    assert (variable.timing, variable.components) == ("frames", 0)

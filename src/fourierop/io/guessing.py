@@ -172,9 +172,15 @@ def _likeliest(
     def few_frames_last(reading: Reading) -> bool:
         return any(axes[-1] == "time" and shapes[name][-1] <= FEW for name, axes in reading.items())
 
+    def laid_out_alike(reading: Reading) -> int:
+        """An input of a result's very shape has its frames, unless they come last, as components usually do."""
+        framed = {shapes[k]: v for k, v in reading.items() if k not in inputs and "time" in v[:-1]}
+        return sum(reading[name] == framed.get(shapes[name]) for name in inputs) if evidence.frames else 0
+
     keep(samples_agree)
     keep(lambda r: sum(bool(spatial(axes)) for axes in r.values()))
     keep(lambda r: sum(located(r)) + has_the_frames(r))
+    keep(laid_out_alike)
     keep(lambda r: -sum("time" in r[name] for name in inputs))
     keep(lambda r: len({axes.index("time") for axes in r.values() if {"sample", "time"} <= {*axes}}) <= 1)
     keep(lambda r: plain(r) and square(r))
