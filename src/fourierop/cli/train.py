@@ -74,6 +74,7 @@ def train(
     basis: Annotated[str | None, _recipe("fourier, sine, cosine, mixed or polynomial, on all axes or each.")] = None,
     normalise: Annotated[bool | None, _recipe("scale the fields to unit size.")] = None,
     position: Annotated[bool | None, _recipe("tell the network where each point is.")] = None,
+    filters: Annotated[str | None, _recipe("widths of local filters, as in 0.02,0.05 of each axis; or none.")] = None,
     linear: Annotated[bool | None, _recipe("fit a linear part by least squares beside the network.")] = None,
     scalars: Annotated[str | None, _recipe("how time and parameters enter: gates or channels.")] = None,
     cosines: Annotated[int | None, _recipe("time enters as this many cosines.")] = None,
@@ -116,6 +117,7 @@ def train(
     checkpoint = Path(f"{out}.checkpoint")
     replaces = _require_room(out, checkpoint, [*files, *filter(None, [old])], resume, overwrite)
     given["modes"] = modes and options.counts("--modes", modes)
+    given["filters"] = filters and _widths(filters)
     given["basis"] = basis.split(",") if basis and "," in basis else basis
     given["schedule"] = int(schedule) if schedule and schedule.isdecimal() else schedule
     leads = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks and writes for all
@@ -217,6 +219,13 @@ def _settings(kind: Any, given: Mapping[str, Any]) -> Any:
     """A `Recipe` or a `Stepping` of the flags that bear its fields' names; None if there are none."""
     chosen = {field.name: given[field.name] for field in fields(kind) if given.get(field.name) not in (None, [])}
     return kind(**chosen) if chosen else None
+
+
+def _widths(text: str) -> tuple[float, ...]:
+    try:
+        return () if text == "none" else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise InputError(f"--filters takes widths as in 0.02,0.05, or none, not {text!r}.") from None
 
 
 def _transforms(texts: list[str]) -> dict[str, str]:

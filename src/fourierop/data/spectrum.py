@@ -36,11 +36,13 @@ def suggest_modes(
 
 def is_smooth(data: Dataset) -> bool:
     """Whether the outputs' slopes change little from point to point, as they do not across jumps and noise."""
-    for values in _sample(data):
-        first, second = (sum((np.diff(values, n, 1 + d) ** 2).sum() for d in range(data.grid.ndim)) for n in (1, 2))
-        if second > first:  # a jump gives twice as much, and white noise three times
-            return False
-    return True
+    return not any(map(is_rough, _sample(data)))
+
+
+def is_rough(values: np.ndarray) -> bool:
+    """Whether these (example, *points, channel) have jumps or noise."""
+    first, second = (sum((np.diff(values, n, d) ** 2).sum() for d in range(1, values.ndim - 1)) for n in (1, 2))
+    return bool(second > first)  # a jump gives twice as much, and white noise three times
 
 
 def _sample(data: Dataset) -> list[np.ndarray]:

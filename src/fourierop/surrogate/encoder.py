@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from fourierop.batch import Batch
 from fourierop.errors import InputError
 from fourierop.grid import Grid
 from fourierop.layers.constants import constant
+from fourierop.layers.filters import filtered, orders
 from fourierop.mesh.geometry import feature_count
 from fourierop.schema import Schema
 from fourierop.surrogate.scale import Scale
@@ -52,6 +53,7 @@ class Encoder:
     cosines: int  # time enters as this many cos(2π m t / period), if any
     period: float
     early: float = 1e-3  # the share of the time range that the logarithmic feature resolves
+    filters: list[float] = field(default_factory=list)  # the widths of the input fields' local filters
 
     @property
     def names(self) -> list[str]:
@@ -86,7 +88,8 @@ class Encoder:
     def channels(self, grid: Grid) -> int:
         """The network's input channels."""
         placed = sum(on * (1 + axis.periodic) for on, axis in zip(self.position, grid, strict=True))
-        return self.field_channels + placed + self.scalars * (not self.gates)
+        local = len(self.names) * len(self.filters) * len(orders(grid.ndim))
+        return self.field_channels + local + placed + self.scalars * (not self.gates)
 
     def require_logarithms(self, batch: Batch) -> None:
         for name, logarithm in ((name, scale.logarithm) for name, scale in self.scales.items() if scale.logarithm):
@@ -132,6 +135,8 @@ class Encoder:
 
     def for_network(self, batch: Batch, fields: Tensor, units: Tensor | None) -> tuple[Tensor, Tensor | None]:
         pieces = [fields]
+        if self.filters and self.names:
+            pieces.append(filtered(fields[..., : len(self.names)], batch.grid, tuple(self.filters)))
         if any(self.position):
             position = constant(fields, _position, batch.grid, tuple(self.position))
             pieces.append(position.expand(*fields.shape[:-1], -1))

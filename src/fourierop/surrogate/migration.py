@@ -17,6 +17,8 @@ def from_version_1(settings: dict[str, Any], tensors: dict[str, Tensor]) -> None
     for operator in (settings["model"], *settings["baselines"].values(), *members):
         encoder = operator["encoder"]
         encoder["schema"] = asdict(_schema(encoder.pop("signature"), len(operator["grid"])))
+    if recipe := settings["summary"].get("recipe"):
+        recipe["filters"] = []
     if bands := settings["bands"]:  # plain quantiles, read as split conformal prediction does
         bands["margin"] = (bands["runs"] + 1) / max(1, bands["runs"])
     if (law := tensors.get("bands.law")) is not None:

@@ -23,7 +23,7 @@ from fourierop.training.choices import Choice, Review
 from fourierop.training.job import Job
 
 POINTS_A_MODE = 2.6  # leaves room above the kept modes for their products
-FEWEST_POINTS = 32
+FEWEST_POINTS, FEWEST_WITH_FILTERS = 32, 24
 LOST, MOST_MODES = 0.05, 128  # the share of an output's norm that a coarse grid may lose, and how far to look
 COARSE_UNTIL = 0.8
 TEST_EXAMPLES = 8
@@ -47,7 +47,8 @@ class CoarseGrid(Choice):
         dense = data.mask is None and job.equation is None and len(data.grids) == 1
         scales = (*operator.encoder.scales.values(), *(each.working for each in operator.decoders.values()))
         dense = dense and not any(each.logarithm for each in scales)  # a filter's ripples would swamp small values
-        self.grid = coarse_grid(data, operator.network) if job.recipe.coarse and dense else None
+        fewest = FEWEST_WITH_FILTERS if operator.encoder.filters else FEWEST_POINTS
+        self.grid = coarse_grid(data, operator.network, fewest) if job.recipe.coarse and dense else None
         if self.grid is not None:
             self._used = f"The first {COARSE_UNTIL:.0%} of training uses {' × '.join(map(str, self.grid.shape))} points"
             reason = f"{self._used}."
@@ -110,14 +111,14 @@ def _stalled(review: Review) -> bool:
     return settled is None or settled > SETTLED * review.best
 
 
-def coarse_grid(data: Dataset, network: Network | None) -> Grid | None:
+def coarse_grid(data: Dataset, network: Network | None, fewest: int = FEWEST_POINTS) -> Grid | None:
     """The least grid that holds the network's modes and most of the outputs, if that halves the points."""
     grid = data.grid
     if network is None or not network.takes_coarse_grids or grid.size < 2 * FEWEST_POINTS:
         return None
     shape, kept = [], each_axis(grid, "modes", network.settings["modes"])
     for axis, modes, needed in zip(grid, kept, suggest_modes(data, most=MOST_MODES, tail=LOST), strict=True):
-        least = max(FEWEST_POINTS, POINTS_A_MODE * modes, (1 + axis.periodic) * needed)
+        least = max(fewest, POINTS_A_MODE * modes, (1 + axis.periodic) * needed)
         shape.append(min(8 * math.ceil(least / 8), axis.points) if axis.even and needed < MOST_MODES else axis.points)
     return grid.resized(shape) if 2 * math.prod(shape) <= grid.size else None
 

@@ -37,7 +37,7 @@ SLOWER_IN_FOCUS = 0.1  # a few runs ask for a local change
 REGAIN = 3.0  # how far what is left to learn may exceed a decoder's gain
 GAP = 0.05  # of a scalar's whole range, between the old values and the new
 BUILT_IN = ["modes", "width", "depth", "basis", "normalise", "position", "linear", "scalars", "cosines", "period"]
-BUILT_IN += ["implicit", "clock", "history", "ahead", "strides", "conserve"]
+BUILT_IN += ["filters", "implicit", "clock", "history", "ahead", "strides", "conserve"]
 
 
 def kind_of(old: Surrogate) -> str | Network:

@@ -81,6 +81,8 @@ def fit(
         recipe, stepping, envelope, from_rest = finetuning.inherited(old, data, recipe, stepping, envelope, from_rest)
     else:
         recipe, stepping = recipe or Recipe(), (stepping or Stepping()) if isinstance(data, Trajectories) else None
+    if not isinstance(model, str):  # its channels are already counted
+        recipe = replace(recipe, filters=recipe.filters or ())
     begun = resuming.Checkpoint.read(checkpoint, team) if checkpoint and resume else None
     if begun:
         recipe, stepping = begun.filled(recipe, "recipe"), stepping and begun.filled(stepping, "stepping")

@@ -12,6 +12,7 @@ from torch import nn
 from fourierop.errors import InputError
 from fourierop.mesh.mesh import Mesh
 from fourierop.models import network_class
+from fourierop.models.fno import FNO
 from fourierop.models.network import Network, Seen
 from fourierop.schema import Schema
 from fourierop.surrogate.encoder import Encoder
@@ -35,6 +36,7 @@ from fourierop.training.linear_choice import (
 )
 
 LEAN_BELOW, LEAN_MARGIN = 0.15, 1.15  # a linear part that is good enough to tell, and how much a lean one may lose
+QUIET_START = 0.1  # scales the first spectral weights, whose random waves would drown the filters' detail
 
 
 class Start(NamedTuple):
@@ -65,7 +67,8 @@ def initialise(job: Job, model: str | Network, may_skip: bool, asked: transforms
         plan.record(summary, "position", True, "A fit that commutes with shifts leaves a pattern that stays put.")
     kind = network_class(model) if isinstance(model, str) else type(model)
     placed = [not grid.scattered and (position or (recipe.position is None and kind.wants_position(a))) for a in grid]
-    encoder, network = _network(job, model, replace(plain.encoder, position=placed), train)
+    filters = [float(width) for width in recipe.filters or ()]
+    encoder, network = _network(job, model, replace(plain.encoder, position=placed, filters=filters), train)
 
     def alone(part: LinearPart) -> Operator:
         return Operator(grid, encoder, plain.decoders, part)
@@ -205,6 +208,9 @@ def _network(job: Job, model: str | Network, encoder: Encoder, train: Sample) ->
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             model = network_class(model).sized(grid, encoder.channels(grid), outputs, scalars, seen, **size)
+        if encoder.filters and isinstance(model, FNO):
+            for weight in model.spectral.parameters():
+                weight.detach().mul_(QUIET_START)
     unplaced = replace(encoder, position=[False] * grid.ndim)
     encoder = unplaced if model.in_channels == unplaced.channels(grid) else encoder
     wanted = (encoder.channels(grid), outputs, scalars, [(a.start, a.stop, a.boundary) for a in grid])

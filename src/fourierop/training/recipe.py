@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from fourierop.errors import InputError, require_choice, require_whole
 
 
@@ -19,6 +21,7 @@ class Recipe:
     # What it is given.
     normalise: bool = True
     position: bool | None = None  # channels that say where each point is; by default, where the data needs them
+    filters: Sequence[float] | None = None  # widths of local filters of the input fields, as shares of each axis
     linear: bool | None = None  # a least-squares linear part beside the network; by default, where it helps
     gaussian_process: bool | None = None  # with the network or in its place; by default, where it helps
     scalars: str = "gates"  # time and parameters scale the modes, or are constant "channels"
@@ -50,6 +53,8 @@ class Recipe:
         _require_positive(self, "width", "depth", "period", "learning_rate", "batch", "validation")
         _require_positive(self, "cosines", "slopes", "weight_decay", or_zero=True)
         require_whole(**{name: (getattr(self, name) or 1, 1) for name in ("width", "depth", "batch", "cosines")})
+        if self.filters is not None and (np.ndim(self.filters) != 1 or not all(0 < w < 1 for w in self.filters)):
+            raise InputError(f"filters is a list of widths, each a share of an axis such as 0.02, not {self.filters}.")
         if (self.validation or 0) >= 1:
             raise InputError(f"validation is a share of the runs, below 1, not {self.validation}.")
 
