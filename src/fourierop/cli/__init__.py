@@ -7,7 +7,22 @@ from typing import Any
 
 import typer
 
-from fourierop.cli import calibrate, evaluate, explore, export, generate, inspect, lab, predict, rank, rollout, train
+from fourierop.cli import (
+    calibrate,
+    evaluate,
+    explore,
+    export,
+    generate,
+    inspect,
+    lab,
+    optimise,
+    plan,
+    predict,
+    rank,
+    rollout,
+    train,
+    view,
+)
 from fourierop.errors import DivergenceError, ExtrapolationWarning, InputError
 
 app = typer.Typer(
@@ -20,16 +35,19 @@ app = typer.Typer(
 )
 for command in (
     lab.lab,
+    plan.plan,
     generate.generate,
     inspect.inspect,
     train.train,
     evaluate.evaluate,
     predict.predict,
     rollout.rollout,
+    view.view,
     export.export,
     calibrate.calibrate,
     explore.explore,
     rank.rank,
+    optimise.optimise,
 ):
     app.command()(command)
 

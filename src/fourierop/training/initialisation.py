@@ -68,7 +68,7 @@ def initialise(job: Job, model: str | Network, may_skip: bool, asked: transforms
     kind = network_class(model) if isinstance(model, str) else type(model)
     placed = [not grid.scattered and (position or (recipe.position is None and kind.wants_position(a))) for a in grid]
     filters = [float(width) for width in recipe.filters or ()]
-    encoder, network = _network(job, model, replace(plain.encoder, position=placed, filters=filters), train)
+    encoder, network = network_for(job, model, replace(plain.encoder, position=placed, filters=filters), train)
 
     def alone(part: LinearPart) -> Operator:
         return Operator(grid, encoder, plain.decoders, part)
@@ -125,7 +125,7 @@ def _on_meshes(job: Job, model: str | Network, summary: dict[str, Any], forms: t
     plain, ranges = bare(job, model, forms)
     _record_extremes(summary, plain)
     seen = sample(plain, examples, job.train, 64)
-    encoder, network = _network(job, model, plain.encoder, seen)
+    encoder, network = network_for(job, model, plain.encoder, seen)
     decoders = dict(plain.decoders)
     for name, left in plain.split(seen.targets).items():
         if decoders[name].persistent:
@@ -192,7 +192,7 @@ def _record_split(summary: dict[str, Any], job: Job) -> None:
     plan.record(summary, "validation", f"{held} of {runs} runs", reason)
 
 
-def _network(job: Job, model: str | Network, encoder: Encoder, train: Sample) -> tuple[Encoder, Network]:
+def network_for(job: Job, model: str | Network, encoder: Encoder, train: Sample) -> tuple[Encoder, Network]:
     recipe, box = job.recipe, encoder.schema.enclosure
     grid = numbered(job.examples.grid.size) if box else job.examples.grid
     scalars, outputs = encoder.scalars * encoder.gates, encoder.schema.out_channels

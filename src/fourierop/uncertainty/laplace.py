@@ -10,7 +10,7 @@ from fourierop.surrogate.operator import Operator
 from fourierop.surrogate.rollout import one_pass
 from fourierop.surrogate.spread import DRAWS, Laplace, features, gains
 from fourierop.training.examples import Examples
-from fourierop.training.least_squares import Sample, sample
+from fourierop.training.least_squares import Sample, normal_equations, sample
 
 MOST_POINTS = 1 << 20  # of all the examples that the last layer's curvature is summed over
 # The priors' precision, relative to the data's largest. They set the spread in directions that no run has tried.
@@ -18,10 +18,13 @@ NETWORK_PRIOR, LINEAR_PRIOR = 1e-6, 1e-10
 
 
 @torch.no_grad()
-def laplace(operator: Operator, examples: Examples, train: np.ndarray, valid: np.ndarray) -> Laplace:
-    """A run counts as one observation, since its points are far from independent. Errors on `valid` set the noise."""
-    spread, left = Laplace(operator), sample(operator, examples, valid, 256)
-    if operator.network is not None:
+def laplace(operator: Operator, examples: Examples, train: np.ndarray, left: Sample) -> Laplace:
+    """A run counts as one observation, since its points are far from independent.
+
+    What is `left` of runs that were held out sets the noise.
+    """
+    spread = Laplace(operator)
+    if operator.network is not None and operator.uses_network:  # otherwise its noise stays zero
         spread.root.copy_(_root(_curvature(operator, examples, train), NETWORK_PRIOR))
         spread.noise.copy_(left.targets.flatten(0, -2).square().mean(dim=0).sqrt())
     if operator.linear is not None:
@@ -45,13 +48,8 @@ def _curvature(operator: Operator, examples: Examples, train: np.ndarray) -> Ten
 
 def _linear(spread: Laplace, part: LinearPart, train: Sample, left: Sample, examples: Examples) -> None:
     """Errors are relative to each sample's size, as in the fit."""
-    wavevectors, unknowns, _ = part.weight.shape
-    gram = torch.zeros(wavevectors, unknowns, unknowns, dtype=torch.float64)
+    gram = normal_equations(part, train, examples.grid)[0]
     plan, rng = part.modes.on(examples.grid, gram), torch.Generator().manual_seed(0)
-    for rows in torch.arange(len(train.sizes)).split(max(16, (1 << 21) // (wavevectors * unknowns))):
-        fields, units, _, sizes, *_ = train.rows(rows)
-        design = part.design(plan, fields.double(), units) / sizes.repeat(part.pairing.parts)[:, None]
-        gram.baddbmm_(design.mT, design)
     spread.probes.copy_(_root(gram, LINEAR_PRIOR) @ torch.randn(spread.probes.shape, generator=rng).double())
     misses = part.amplitudes(plan, left.targets.double()) / left.sizes[:, None]
     mixes = torch.randn(DRAWS, len(left.sizes), generator=rng).double() / len(left.sizes) ** 0.5
