@@ -54,7 +54,7 @@ def test_they_give_a_network_detail_that_its_modes_lack(tiny_fit):
 def phases(smooth_fields, tiny_fit):
     level = smooth_fields(SQUARE, 12)
     data = fo.Dataset(SQUARE, {"a": np.sign(level)}, {"u": np.tanh(level)})
-    return data, tiny_fit(data, gaussian_process=False)
+    return data, tiny_fit(data, linear=False, gaussian_process=False)
 
 
 def test_inputs_with_jumps_get_them_and_smooth_ones_do_not(phases, tiny_fit):
@@ -71,6 +71,7 @@ def test_a_network_of_ones_own_keeps_its_channels(phases):
 
 def test_they_are_saved_exported_and_kept_in_fine_tuning(phases, tmp_path):
     data, model = phases
+    assert model.operator.uses_network
     given = {"a": np.float32(data.inputs["a"][:3])}
     wanted = model.predict(given)["u"]
     model.save(tmp_path / "model.safetensors")
