@@ -40,7 +40,7 @@ REGAIN = 3.0  # how far what is left to learn may exceed a decoder's gain
 AS_GOOD = 1.5  # the factor by which a Gaussian process on more runs may seem worse, on the few that are held out
 GAP = 0.05  # of a scalar's whole range, between the old values and the new
 BUILT_IN = ["modes", "width", "depth", "basis", "normalise", "position", "linear", "scalars", "cosines", "period"]
-BUILT_IN += ["implicit", "clock", "history", "ahead", "strides", "conserve", "gaussian_process"]
+BUILT_IN += ["filters", "implicit", "clock", "history", "ahead", "strides", "conserve", "gaussian_process"]
 
 
 def kind_of(old: Surrogate) -> str | Network:
