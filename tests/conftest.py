@@ -1,7 +1,11 @@
+import gc
+
 import numpy as np
 import pytest
 
 import fourierop as fo
+
+gc.set_threshold(200_000)  # with torch loaded, the default spends much of the tests' time on collecting
 
 
 @pytest.fixture(scope="session", autouse=True)

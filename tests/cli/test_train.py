@@ -145,7 +145,7 @@ def test_a_file_that_appears_during_training_is_kept(run, monkeypatch):
 
 
 def test_under_torchrun_one_process_speaks_and_writes(run):
-    line = f"{HEAT} --steps 6 --width 8 --depth 1 --modes 4 --optimiser adam --json --out"
+    line = f"{HEAT} --steps 6 --width 8 --depth 1 --modes 4 --optimiser adam --no-gaussian-process --json --out"
     launcher = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
     words = [sys.executable, *f"{launcher} --local-addr 127.0.0.1 -m fourierop {line} two".split()]
     done = subprocess.run(words, capture_output=True, text=True, timeout=300, env=os.environ | {"OMP_NUM_THREADS": "1"})

@@ -16,7 +16,7 @@ from fourierop.training.formulation import schema_for
 def _like(data, paths, answers=True, **options):
     """As a saved model would ask: with the reading after a trip through JSON."""
     reading = json.loads(json.dumps(data.reading))
-    model = SimpleNamespace(schema=schema_for(data), grid=data.grid, reading=reading, mask=None)
+    model = SimpleNamespace(schema=schema_for(data), grid=data.grid, reading=reading, mask=None, mesh=None)
     return fo.read(paths, like=model, solved=answers, **options)
 
 

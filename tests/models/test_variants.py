@@ -116,7 +116,7 @@ def test_bfloat16_is_close(kind):
         ("transform-once", fo.Grid(x=fo.Axis(8)), {"basis": "mixed"}, "one basis"),
         ("learned-basis", fo.Grid(x=fo.Axis(8)), {"basis": "mixed"}, "one basis"),
         ("kernel", fo.Grid(point=fo.Axis(8)), {}, "coordinates"),
-        ("fno", fo.Grid(point=fo.Axis(8)), {}, "'kernel'"),
+        ("fno", fo.Grid(point=fo.Axis(8)), {}, "coordinates as inputs"),
     ],
 )
 def test_unsound_choices_are_refused(kind, grid, recipe, message):

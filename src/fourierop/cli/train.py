@@ -77,6 +77,7 @@ def train(
     position: Annotated[bool | None, _recipe("tell the network where each point is.")] = None,
     filters: Annotated[str | None, _recipe("widths of local filters, as in 0.02,0.05 of each axis; or none.")] = None,
     linear: Annotated[bool | None, _recipe("fit a linear part by least squares beside the network.")] = None,
+    gaussian_process: Annotated[bool | None, _recipe("keep a Gaussian process in the model, or try none.")] = None,
     scalars: Annotated[str | None, _recipe("how time and parameters enter: gates or channels.")] = None,
     cosines: Annotated[int | None, _recipe("time enters as this many cosines.")] = None,
     period: Annotated[float | None, _recipe("the period of the slowest cosine.")] = None,

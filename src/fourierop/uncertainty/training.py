@@ -192,7 +192,7 @@ def _split(
     if count < least:
         raise InputError(
             f"These bands need at least {least} runs{' new to the model' * bool(old)}, {held} of them for "
-            f"calibration, and there are {count}{', as near copies count once' * (runs.max() + 1 < data.samples)}. "
+            f"calibration, and there are {count}{', as near copies count once' * bool(runs.max() + 1 < data.samples)}. "
             "Solve more runs, or ask for a lower interval."
         )
     out = np.isin(runs, np.random.default_rng([abs(int(seed)), 7]).permutation(free)[:held])
