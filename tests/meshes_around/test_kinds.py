@@ -109,7 +109,7 @@ def test_each_kind_learns_and_has_shapes_to_draw(trained):
                 assert seen == mesh.count(support.part) or (mesh.topology.rank == 3 and seen < mesh.count(support.part))
 
 
-@pytest.mark.parametrize(("trained", "pictures"), [("held_by_inputs", 7), ("solid", 4)], indirect=["trained"])
+@pytest.mark.parametrize(("trained", "pictures"), [("held_by_inputs", 10), ("solid", 7)], indirect=["trained"])
 def test_reports_draw_each_output_and_the_inputs_on_other_parts(trained, pictures, tmp_path):
     fo.write_report(fo.evaluate(trained[0], subset(trained[1], [0])), tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count("data:image") == pictures
