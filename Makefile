@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test docs
 
 demo: .venv/installed
-	$(BIN)/fourierop lab burgers --out out/burgers --overwrite
+	$(BIN)/fourierop lab void --out out/void --overwrite
 
 # Two workers of one thread each: the tests' tensors are too small to share between threads.
 test: .venv/installed

@@ -90,7 +90,7 @@ def test_the_command_prints_the_errors_of_the_model_that_it_writes(tmp_path, cap
     assert all(label in text for label in ("linear part alone", "network alone") for text in (page, printed.err))
 
 
-def test_the_demos_network_learns_what_the_linear_part_cannot(monkeypatch):
+def test_the_burgers_labs_network_learns_what_the_linear_part_cannot(monkeypatch):
     runs = burgers.runs
     monkeypatch.setattr(burgers, "runs", lambda samples, seed, times: runs(samples // 15 or 1, seed, times, 32))
     monkeypatch.setattr(
