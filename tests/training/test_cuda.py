@@ -33,6 +33,12 @@ def job(request, smooth_fields):
     return fo.Dataset(GRID, {"a": a}, {"u": u}, t), {"physics": physics}
 
 
+@pytest.fixture
+def plain_torch(monkeypatch):
+    """The CPU stands in for a device, whose tensors the CPU's kernels never take."""
+    monkeypatch.setattr("fourierop.kernels.runtime.plain", lambda tensors: False)
+
+
 class Waits(TorchDispatchMode):
     """Records operations for which the host would wait for a device: reading a value, or sending an array."""
 
@@ -48,7 +54,7 @@ class Waits(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def test_a_step_neither_reads_values_nor_builds_tensors_on_the_host(tiny_fit, job, monkeypatch):
+def test_a_step_neither_reads_values_nor_builds_tensors_on_the_host(tiny_fit, job, plain_torch, monkeypatch):
     waits, step, read, reads = Waits(), Trainer._step, Loader.send, []
 
     def counted(*given):
@@ -69,7 +75,7 @@ def test_a_step_neither_reads_values_nor_builds_tensors_on_the_host(tiny_fit, jo
     assert waits.found == []
 
 
-def test_a_graph_keeps_its_constants_and_passes_the_gradients(monkeypatch):
+def test_a_graph_keeps_its_constants_and_passes_the_gradients(plain_torch, monkeypatch):
     """With the capture itself left out, since that needs a device."""
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", lambda function, examples, **options: function)
     network, x, scalars = fo.FNO(GRID, 1, 1, 3, 4, 2, scalars=1), torch.ones(2, 12, 8, 1), torch.ones(2, 1)
