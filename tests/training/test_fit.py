@@ -18,13 +18,17 @@ CPU = torch.device("cpu")
 
 def test_training_learns_and_reports_its_validation_error(tiny_fit, data):
     model = tiny_fit(data, steps=120)
-    _, valid = Examples(data, data.schema, CPU).split(None, 0)
-    batch = subset(data, valid)
-    miss = model.predict(batch.inputs, params=batch.params)["u"] - batch.outputs["u"]
-    error = np.mean(np.linalg.norm(miss, axis=1) / np.linalg.norm(batch.outputs["u"], axis=1))
-    assert model.summary["validation_error"] == pytest.approx(error, rel=1e-4)
-    assert error == pytest.approx(min(point["validation"] for point in model.summary["curve"]), rel=1e-4)
-    assert error < 0.3 * model.summary["linear_error"]
+
+    def error(numbers):
+        batch = subset(data, numbers)
+        miss = model.predict(batch.inputs, params=batch.params, check=False)["u"] - batch.outputs["u"]
+        return np.mean(np.linalg.norm(miss, axis=1) / np.linalg.norm(batch.outputs["u"], axis=1))
+
+    seen, held_out = map(error, Examples(data, data.schema, CPU).split(None, 0))
+    # Four held-out runs may all be easy ones, so the report is never below the training runs' error.
+    assert model.summary["validation_error"] == pytest.approx(max(seen, held_out), rel=1e-4)
+    assert held_out == pytest.approx(min(point["validation"] for point in model.summary["curve"]), rel=1e-4)
+    assert held_out < 0.3 * model.summary["linear_error"]
 
 
 def test_the_seed_alone_decides_the_weights_and_the_process_is_left_as_it_was(tiny_fit, data, weights):

@@ -175,7 +175,8 @@ def test_meshes_that_differ_take_logarithms_too(tiny_fit):
         given.append(1e-12 * 10**logs)
         wanted.append(np.tanh(logs / 3))
     data = fo.Dataset(meshes, {"K": given}, {"u": wanted})
-    logged, plain = (tiny_fit(data, steps=40, transform=each) for each in (None, {"K": "none"}))
+    options = {"steps": 40, "depth": 1, "width": 16, "learning_rate": 0.04}  # a network that learns in so few steps
+    logged, plain = (tiny_fit(data, transform=each, **options) for each in (None, {"K": "none"}))
     assert forms_of(logged.operator)["K"] == "log"
     assert logged.summary["validation_error"] < 0.7 * plain.summary["validation_error"]
 
