@@ -42,7 +42,7 @@ def error(model, data):
 
 def test_a_coarse_grid_is_left_when_it_hides_what_makes_the_output(tiny_fit, smooth_fields):
     data, fresh = rectifier(smooth_fields, 0.4), rectifier(smooth_fields, 0.4, 50, seed=1)
-    options = {"steps": 150, "batch": 8, "modes": 6, "width": 16, "depth": 3, "find_symmetries": False}
+    options = {"steps": 150, "batch": 16, "modes": 6, "width": 16, "slopes": 0, "find_symmetries": False}
     default, fine = (tiny_fit(data, coarse=coarse, **options) for coarse in (None, False))
     assert "It was left at step" in default.summary["plan"]["coarse grid"]["reason"]
     assert error(default, fresh) < min(0.2, 1.3 * error(fine, fresh))
@@ -140,7 +140,9 @@ def test_slopes_that_are_noise_are_left_out_unless_the_user_weighs_them(tiny_fit
 
 def test_trials_reject_a_term_that_pulls_the_wrong_way(tiny_fit, smooth_fields, trials, monkeypatch):
     def pull(operator, example, guess):
-        size = 0.9 * guess["u"].flatten(1).norm(dim=1) / example.outputs["u"].flatten(1).norm(dim=1)
+        """It outweighs the values' error, and so moves the best answer to 70% of the truth."""
+        truth = example.outputs["u"].flatten(1)
+        size = 2 * (guess["u"].flatten(1) - 0.7 * truth).norm(dim=1) / truth.norm(dim=1)
         return size - size.detach()
 
     monkeypatch.setattr(loss, "slope_errors", pull)
