@@ -14,7 +14,7 @@ import fourierop as fo
 from fourierop.models import NETWORKS
 from fourierop.training import budget
 
-SMALL = {"width": 4, "depth": 2, "modes": 3}
+SMALL = {"width": 4, "depth": 2, "modes": 3, "gaussian_process": False}  # which would hide the networks
 
 
 def line():
@@ -42,6 +42,35 @@ def models():
     yield "stepper-2d", *fit(flow, stepping=fo.Stepping(conserve="w"), recipe={"position": True, "modes": 2})
 
 
+def study():
+    """A logarithmic parameter, a profile on a face, and a field over decades, a complex one and a number as outputs."""
+    grid, rng = fo.Grid(x=fo.Axis(8), y=fo.Axis(6)), np.random.default_rng(0)
+    rate, inlet = np.geomspace(0.1, 10, 30), 1 + rng.random((30, 1)) * grid["y"].unit
+    c = np.exp(-rate[:, None, None] * grid["x"].unit[:, None]) * inlet[:, None]
+    outputs = {"c": c, "wave": np.exp(1j * c), "total": c.mean(axis=(1, 2))}
+    return fo.Dataset(grid, {"inlet": inlet}, outputs, params={"rate": rate}, face={"inlet": "x:start"})
+
+
+def jobs():
+    """As `models`, for those that are asked about their own stored runs."""
+
+    def fit(data, by=fo.fit, process=False, **options):
+        recipe = fo.Recipe(**SMALL | {"gaussian_process": process})
+        return data, by(data, steps=20, recipe=recipe, progress=False, **options)
+
+    yield "study", *fit(study(), fo.fit_with_uncertainty, transform={"c": "log"})
+    yield "process", *fit(study(), fo.fit_with_uncertainty, process=True)
+    yield "forcing", *fit(fo.generate("heater", 20, 8, frames=4), fo.fit_with_uncertainty)
+    yield "meshes", *fit(fo.generate("void", 6, 150))
+
+
+def answer_runs(model, data):
+    """For the first run."""
+    options = {"check": False} | ({} if model.bands is None else {"interval": 0.9})
+    found = model.rollout(data, 3, **options) if isinstance(data, fo.Trajectories) else model.predict(data, **options)
+    return {name: np.asarray(values[0]) for name, values in found.items()}
+
+
 def question(data):
     """The first two samples, under flat names that an .npz file can hold."""
     stepper = isinstance(data, fo.Trajectories)
@@ -64,6 +93,11 @@ def main(folder):
         model.save(folder / f"{name}.safetensors")
         asked = question(data)
         np.savez(folder / f"{name}.npz", **asked, **{f"outputs/{k}": v for k, v in answer(model, asked).items()})
+    (folder / "jobs").mkdir()
+    for name, data, model in jobs():
+        model.save(folder / "jobs" / f"{name}.safetensors")
+        fo.write(data, folder / "jobs" / f"{name}.h5")
+        np.savez(folder / "jobs" / f"{name}.npz", **answer_runs(model, data))
     data = fo.generate("burgers", 6, 8, trajectory=True, frames=3, viscosity=(0.05, 0.1))
     for suffix in ("npz", "h5"):
         fo.write(data, folder / f"generated.{suffix}")

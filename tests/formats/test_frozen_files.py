@@ -9,13 +9,20 @@ import pytest
 
 import fourierop as fo
 from fourierop.models import NETWORKS
+from fourierop.surrogate.storage import VERSION
 
-FROZEN = Path(__file__).parent / "version1"
-answer = runpy.run_path(str(Path(__file__).parent / "freeze.py"))["answer"]
+HERE = Path(__file__).parent
+VERSIONS = [HERE / f"version{number}" for number in range(1, VERSION + 1)]
+freeze = runpy.run_path(str(HERE / "freeze.py"))
+answer = freeze["answer"]
 
 
-def assert_answers(model, name, tolerance):
-    stored = dict(np.load(FROZEN / f"{name}.npz"))
+def short(path):
+    return str(path.relative_to(HERE))
+
+
+def assert_answers(model, path, tolerance):
+    stored = dict(np.load(path.with_suffix(".npz")))
     found = answer(model, stored)
     assert {f"outputs/{key}" for key in found} == {key for key in stored if key.startswith("outputs/")}
     for key, values in found.items():
@@ -23,23 +30,40 @@ def assert_answers(model, name, tolerance):
         np.testing.assert_allclose(values, wanted, rtol=0, atol=tolerance * np.abs(wanted).max())
 
 
-@pytest.mark.parametrize("name", sorted({*NETWORKS, *(path.stem for path in FROZEN.glob("*.safetensors"))}))
-def test_a_model_predicts_what_it_did(name):
-    assert_answers(fo.load(FROZEN / f"{name}.safetensors"), name, 2e-5)
+def test_the_newest_version_holds_every_kind_of_network():
+    assert set(NETWORKS) <= {path.stem for path in VERSIONS[-1].glob("*.safetensors")}
 
 
-def test_a_checkpoint_resumes_with_its_own_recipe(tmp_path):
-    path = shutil.copy(FROZEN / "half.checkpoint", tmp_path)
+@pytest.mark.parametrize("path", sorted(HERE.glob("version*/*.safetensors")), ids=short)
+def test_a_model_predicts_what_it_did(path):
+    assert_answers(fo.load(path), path, 2e-5)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("version*/jobs/*.safetensors")), ids=short)
+def test_a_model_answers_its_stored_runs_as_it_did(path):
+    found = freeze["answer_runs"](fo.load(path), fo.read(path.with_suffix(".h5")))
+    stored = dict(np.load(path.with_suffix(".npz")))
+    assert found.keys() == stored.keys()
+    for name, wanted in stored.items():
+        np.testing.assert_allclose(found[name], wanted, rtol=0, atol=2e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=short)
+def test_a_checkpoint_resumes_with_its_own_recipe(folder, tmp_path):
+    path = shutil.copy(folder / "half.checkpoint", tmp_path)
     assert fo.load(path).summary["steps"] == 6
-    model = fo.fit(fo.read(FROZEN / "runs.npz"), steps=12, checkpoint=path, resume=True, device="cpu", progress=False)
+    model = fo.fit(fo.read(folder / "runs.npz"), steps=12, checkpoint=path, resume=True, device="cpu", progress=False)
     assert model.summary["steps"] == 12
     assert model.summary["recipe"]["width"] == 4
-    assert_answers(model, "resumed", 1e-2)  # another processor rounds otherwise, and the optimiser amplifies that
+    assert_answers(
+        model, folder / "resumed", 1e-2
+    )  # another processor rounds otherwise, and the optimiser amplifies that
 
 
+@pytest.mark.parametrize("folder", VERSIONS, ids=short)
 @pytest.mark.parametrize("suffix", ["npz", "h5"])
-def test_generated_data_describes_itself(suffix):
-    data, plain = fo.read(FROZEN / f"generated.{suffix}"), np.load(FROZEN / "generated.npz")
+def test_generated_data_describes_itself(folder, suffix):
+    data, plain = fo.read(folder / f"generated.{suffix}"), np.load(folder / "generated.npz")
     assert isinstance(data, fo.Trajectories)
     assert data.grid == fo.Grid(x=fo.Axis(8, boundary="periodic"))
     assert tuple(data.symmetries) == ("shift x", "mirror x, negate u")
