@@ -1,7 +1,8 @@
 """A stiff 3D stepper: a viscoelastic cantilever under a local load that grows, with the defaults.
 
 The load is a patch on the top face, whose place, width and rate differ between runs. The states are the displacement,
-the velocity and the stress. Steps are far longer than the fastest waves' periods, and the material stiffens as it bends.
+the velocity and the stress. Steps are far longer than the fastest waves' periods, and the material stiffens as it
+bends.
 """
 
 import argparse
@@ -73,6 +74,5 @@ if __name__ == "__main__":
     model = fo.fit(runs(given.runs, 0), seconds=given.seconds, progress=False)
     print("\n".join(account(model.summary)))
     for name, figures in fo.evaluate(model, runs(20, 1)).figures["fields"].items():
-        print(
-            f"{name}: {figures['l2']['mean']:.4f} over the record; linear part alone {figures['baselines']['linear']['mean']:.4f}"
-        )
+        ours, linear = figures["l2"]["mean"], figures["baselines"]["linear"]["mean"]
+        print(f"{name}: {ours:.4f} over the record; linear part alone {linear:.4f}")
