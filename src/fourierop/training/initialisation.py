@@ -167,6 +167,7 @@ def _leanest(job: Job, model: str | Network, summary: dict[str, Any], forms: tra
                 rich, poor = start.regression.rough_error(), lean.regression.rough_error()
                 needed = poor > min(LEAN_BELOW, LEAN_MARGIN * rich + EXACT)
                 reason = f"A linear fit misses by {rich:.2g} with {what}, and by {poor:.2g} without."
+                reason += " That is too poor to tell, so it stays." * (min(rich, poor) > LEAN_BELOW)
                 plan.record(summary, name, needed, reason)
                 start = start if needed else lean
     return start
