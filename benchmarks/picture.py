@@ -1,4 +1,4 @@
-"""The README's picture: `python benchmarks/picture.py` trains a time stepper and draws an unseen run of it."""
+"""The manual's picture: `python benchmarks/picture.py` trains a time stepper and draws an unseen run of it."""
 
 import io
 
